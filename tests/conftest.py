@@ -1,7 +1,9 @@
 import contextlib
+import gc
 import io
 import json
 import os
+import sqlite3
 from datetime import timedelta
 from pathlib import Path
 
@@ -9,17 +11,19 @@ import hypothesis
 import pytest
 from celery.signals import task_failure
 from django.core.management import call_command
+from django.db import connection
 from django.utils import timezone
 
 from portal import celery
 from portal.logins import link, people
 from queues.backends.settings import ClusterSettings
 from queues.collector import cycle
+from queues.collector.sources import SOURCES
 from queues.models import Cluster
 from queues.snapshot import store
 from tests.support.disk import give_real_files
 from tests.support.fake import FakeSlurm
-from tests.support.instance import Instance
+from tests.support.instance import Instance, migrated_database
 from tests.support.pages import Page
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -44,8 +48,30 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.nodeid.startswith(LONGEST))
 
 
+def pytest_collection_finish():
+    gc.freeze()  # The garbage collector need never go through the modules and tests again.
+
+
 def _uses_the_database(item):
     return {"db", "transactional_db"} & {*item.fixturenames} or item.get_closest_marker("django_db")
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(django_db_modify_db_settings):
+    """Fills SQLite's test database, which is in memory, so that no migration is left to run."""
+    with contextlib.ExitStack() as stack:
+        if connection.vendor == "sqlite":
+            source, memory = (
+                stack.enter_context(contextlib.closing(sqlite3.connect(uri, uri=True)))
+                for uri in (
+                    f"{migrated_database().as_uri()}?immutable=1",
+                    "file:memorydb_default?mode=memory&cache=shared",
+                )
+            )
+            source.backup(memory)
+            # One collection has more statements than the 128 that sqlite3 would keep compiled.
+            connection.settings_dict["OPTIONS"]["cached_statements"] = 2000
+        yield
 
 
 @pytest.fixture
@@ -72,8 +98,14 @@ def cluster(add_cluster, slurm):
 
 
 @pytest.fixture
-def collect(cluster):
-    return lambda: cycle.collect(cluster)
+def sources():
+    """What `collect` reads. A folder whose tests need less overrides it."""
+    return SOURCES
+
+
+@pytest.fixture
+def collect(cluster, sources):
+    return lambda: cycle.collect(cluster, sources)
 
 
 @pytest.fixture

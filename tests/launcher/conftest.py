@@ -3,10 +3,16 @@ import pytest
 from launcher import tasks
 from launcher.models import Run, Sweep
 from launcher.running import dispatch, lifecycle
+from tests.support.collecting import SCHEDULING
 from tests.support.pages import Page
 
 FORM = "/benchmarks/node-check/"
 WHERE = {"cluster": "alpha", "partition": "main", "account": "ml", "qos": "normal"}
+
+
+@pytest.fixture
+def sources():
+    return SCHEDULING
 
 
 @pytest.fixture

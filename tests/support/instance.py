@@ -3,6 +3,8 @@
 import contextlib
 import fcntl
 import functools
+import hashlib
+import importlib.metadata
 import json
 import os
 import re
@@ -26,17 +28,27 @@ _PROGRAMS = ("ssh", "ssh-keygen", "sh", "bash", "python3")
 
 
 @functools.cache
-def _migrated_database():
-    """Migrating takes seconds, so only an instance without a configuration does it itself."""
-    with tempfile.TemporaryDirectory() as folder:
-        shared = Path(os.environ.get("TEST_RUN_FOLDER", folder), "migrated.sqlite3")
-        with shared.open("ab") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)  # The first worker migrates, and the others wait.
-            if not shared.stat().st_size:
+def migrated_database():
+    """Returns the file of an empty SQLite database, which is kept until a migration changes.
+
+    Migrating takes seconds, so only an instance without a configuration does it itself.
+    """
+    root, digest = MANAGE.parent, hashlib.sha256()
+    for migration in sorted(root.glob("*/migrations/*.py")):
+        digest.update(migration.name.encode() + migration.read_bytes())
+    for package in ("django", "django-allauth", "django-axes"):
+        digest.update(importlib.metadata.version(package).encode())
+    kept = root / ".pytest_cache" / f"migrated-{digest.hexdigest()[:16]}.sqlite3"
+    kept.parent.mkdir(exist_ok=True)
+    with kept.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # The first worker migrates, and the others wait.
+        if not kept.exists():
+            with tempfile.TemporaryDirectory() as folder:
                 instance = Instance(Path(folder))
-                instance.output("migrate")
-                file.write((instance.home / "nodeglass.sqlite3").read_bytes())
-        return shared.read_bytes()
+                instance.output("migrate", "--skip-checks")
+                draft = shutil.copy(instance.home / "nodeglass.sqlite3", kept.with_suffix(".draft"))
+                draft.rename(kept)
+    return kept
 
 
 class Instance:
@@ -64,7 +76,7 @@ class Instance:
         database = self.home / "nodeglass.sqlite3"
         if not database.exists() and not self.env.get("NODEGLASS_DATABASE_URL"):
             database.touch(0o600)
-            database.write_bytes(_migrated_database())
+            database.write_bytes(migrated_database().read_bytes())
         return self
 
     def use_lab(self, text):

@@ -1,5 +1,7 @@
 """The pages that there are, and each as its reader sees it."""
 
+from functools import cached_property
+
 from bs4 import BeautifulSoup
 from django.urls import URLResolver, get_resolver
 
@@ -7,7 +9,10 @@ from django.urls import URLResolver, get_resolver
 class Page:
     def __init__(self, response):
         self.response = response
-        self.html = BeautifulSoup(response.content, "html.parser")
+
+    @cached_property
+    def html(self):
+        return BeautifulSoup(self.response.content, "html.parser")
 
     def all(self, selector):
         return [" ".join(element.get_text().split()) for element in self.html.select(selector)]

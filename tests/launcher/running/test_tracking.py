@@ -4,6 +4,7 @@ from datetime import timedelta
 import pytest
 
 from launcher.models import Run
+from queues.collector.sources import SOURCES
 from queues.scheduler.backend import BackendError, NoAccounting, Unreachable
 from queues.scheduler.usage import Metric
 from tests.support.telemetry import FakeTelemetry, configure
@@ -105,7 +106,7 @@ def test_exiting_with_0_without_figures_is_no_success(run, job, advance, slurm):
     slurm.files[run.log_path] = "hello\n"
     advance()
     assert advance(minutes=2) == Run.State.INVALID
-    assert "no metric for: CPU, one core" in run.message
+    assert "no value for: CPU, one core" in run.message
 
 
 def test_a_dropped_connection_loses_no_result(run, job, advance, slurm):
@@ -170,6 +171,7 @@ def test_a_file_system_that_is_away_for_a_while_loses_no_result(run, job, advanc
     assert advance() == Run.State.SUCCEEDED
 
 
+@pytest.mark.parametrize("sources", [SOURCES], ids=["all sources"])
 def test_a_run_shows_what_was_measured_of_its_job(run, job, advance, slurm, cluster, visit, web):
     slurm.add_node("g1", gpus=1)
     telemetry = configure(cluster, FakeTelemetry())

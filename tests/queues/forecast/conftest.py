@@ -4,7 +4,13 @@ from datetime import timedelta
 import pytest
 
 from queues.scheduler.records import LimitRecord, QosRecord
+from tests.support.collecting import SCHEDULING
 from tests.support.fake import now
+
+
+@pytest.fixture
+def sources():
+    return SCHEDULING
 
 
 @pytest.fixture

@@ -1,6 +1,12 @@
 import pytest
 
+from tests.support.collecting import SCHEDULING
 from tests.support.confirming import Question
+
+
+@pytest.fixture
+def sources():
+    return SCHEDULING
 
 
 @pytest.fixture(autouse=True)
