@@ -60,7 +60,7 @@ def test_nothing_is_called_well_on_a_cluster_that_is_not_read(slurm, as_, collec
 
 def test_the_list_is_mailed_once_each_morning(trouble, subscribe, mail, inbox, wait, settings):  # noqa: F811
     local = timezone.now().astimezone(settings.LOCAL_TIME_ZONE)
-    wait(hours=(5 - local.hour) % 24, minutes=-local.minute)
+    wait(hours=(4 - local.hour) % 24 + 1, minutes=-local.minute)
     subscribe("dana", [Topic.TODAY])
     assert mail(hours=1) == []
     (subject,) = mail(hours=1)
