@@ -80,6 +80,7 @@ class Lab:
             yield self
         finally:
             self.tool("down")
+            (self.state / "lab.env").unlink(missing_ok=True)  # This frees its block of ports.
 
     def load(self):
         """Returns once nothing in the queue will change by itself."""
