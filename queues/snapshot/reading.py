@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
-from functools import cache
 from typing import Annotated, Any, get_args, get_origin
 
 import numpy as np
@@ -17,7 +16,6 @@ Sources = Mapping[str, tuple[Any, Any]]  # by a column's name: its type, and its
 DTYPES = {Ints: np.int64, Floats: np.float64, Mask: np.bool_}
 
 
-@cache
 def sources_of(table: type[Table]) -> Sources:
     """Returns the sources of all the table's columns that are not derived."""
     sources = {}
