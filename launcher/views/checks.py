@@ -24,7 +24,7 @@ from queues.web.views.pages import person, wants_fragment
 def start(
     request: HttpRequest, form: SweepForm, plan: CheckPlan, key: str = "", asked: str = ""
 ) -> tuple[Sweep, bool]:
-    """Returns the check, and whether it is new. The caller has seen that the form has no obstacle."""
+    """Returns the check, and whether it is new. The form must have no obstacle."""
     me, where = person(request), plan.entry.destination
     sweep, is_new = checks.create(me, plan, form.typed, key, asked)
     if is_new:

@@ -18,6 +18,15 @@ def typed_in(query: QueryDict) -> dict[str, str]:
     return {name: text.replace("\0", "").replace("\r\n", "\n") for name, text in joined.items()}
 
 
+def action_of(request: HttpRequest) -> str:
+    """Returns the value of the button that was pressed.
+
+    htmx adds the focused button's value to a form's own requests, which only ask for a preview.
+    """
+    is_preview = request.headers.get("HX-Trigger") in ("sweep-form", "script-form")
+    return "" if is_preview else request.POST.get("action", "")
+
+
 def key_of(typed: Mapping[str, str]) -> str:
     key = typed.get("draft-key", "")
     return key if re.fullmatch(r"[0-9a-f]{16}", key) else secrets.token_hex(8)

@@ -70,7 +70,7 @@ def script_form(request: HttpRequest, name: str) -> HttpResponse:
     if request.method == "POST":
         address = drafts.save(request, key, typed)
         if not wants_fragment(request):
-            is_asked = request.POST.get("action") == "submit" and script.asked and not script.errors
+            is_asked = drafts.action_of(request) == "submit" and script.asked and not script.errors
             return _submit(request, access, script, key) if is_asked else redirect(address)
     context = _context(request, access, script) | {"draft_key": key}
     if not wants_fragment(request):

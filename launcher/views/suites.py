@@ -36,7 +36,7 @@ def new_suite_run(request: HttpRequest, name: str) -> HttpResponse:
     if suite is None:
         raise Http404
     typed = drafts.typed_in(request.POST if is_post else request.GET)
-    draft, is_submit = drafts.key_of(typed), is_post and typed.get("action") == "submit"
+    draft, is_submit = drafts.key_of(typed), drafts.action_of(request) == "submit"
     if not is_post and (again := typed.get("again", "")[:18]).isdecimal():
         typed = get_object_or_404(SuiteRun, owner_id=me.pk, pk=again).typed
     elif not is_post and "draft-key" in typed:

@@ -40,7 +40,7 @@ def new_sweep(
         typed = cloning.typed(earlier, template.spec, is_own=earlier.owner_id == me.pk)
     elif not is_post and "draft-key" in typed:
         typed = drafts.load(request, draft) or typed
-    action = typed.get("action", "") if is_post else ""
+    action = drafts.action_of(request)
     if action.startswith("remove "):
         typed[action.removeprefix("remove ")] = ""
     problems = uploads.read_files(request, template.spec, typed)

@@ -189,3 +189,9 @@ def test_a_dead_workers_submission_is_in_doubt_at_once(post, cluster, owner):
     ScriptSubmission.objects.update(state="sent")
     submissions.settle()
     assert list(submissions.in_doubt()) == [made]
+
+
+def test_a_preview_submits_nothing_while_the_button_has_the_focus(slurm, script, follow, web):
+    typed = typed_in(follow(OPEN)) | {"action": "submit"}
+    web.post(FORM, typed, headers={"HX-Request": "true", "HX-Trigger": "script-form"})
+    assert not ScriptSubmission.objects.exists()

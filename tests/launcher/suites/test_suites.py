@@ -221,3 +221,12 @@ def test_the_node_that_would_sit_out_the_only_round_gets_a_pair(ask, finish, tmp
     (tmp_path / "burn-in.toml").write_text(SUITE.replace("pair_rounds = 3", "pair_rounds = 1"))
     ask(nodelist="n[1-3]", **PAIRS)
     assert finish(lambda _: 100).text("#verdict strong") == "All 3 nodes passed."
+
+
+@pytest.mark.parametrize("path", ["/suites/burn-in/", "/benchmarks/custom/"])
+def test_a_preview_submits_nothing_while_a_button_has_the_focus(ask, web, path):
+    ask("preview")
+    for action in ("submit", "check"):
+        typed = {"action": action, "nodelist": "n1"}
+        web.post(path, typed, headers={"HX-Request": "true", "HX-Trigger": "sweep-form"})
+    assert not Sweep.objects.exists()
