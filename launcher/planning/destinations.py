@@ -7,7 +7,7 @@ import functools
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from launcher.core.points import NodeHardware
@@ -175,7 +175,9 @@ class Destination:
         per_cpu, per_node = memory_limits(self.partition, self.access.cluster.scheduling)
         cpus = int(min(node.cpus, self.partition.max_cpus_per_node or math.inf))
         memory = int(min(node.memory_mib, per_node, per_cpu * cpus))
-        return NodeHardware.of(cpus, node.threads_per_core, memory, node.gpus_of(model), model)
+        found = NodeHardware.of(cpus, node.threads_per_core, memory, node.gpus_of(model), model)
+        longest = self.partition.max_time_s
+        return replace(found, max_time_s=int(longest) if longest and longest < math.inf else None)
 
 
 def _is_built_for(node: Hardware, asked: Resources) -> bool:

@@ -239,3 +239,10 @@ def test_a_yes_or_no_is_a_menu_that_keeps_what_was_typed(slurm, collect, visit, 
     collect()
     page = visit(f"/benchmarks/custom/?exclusive={typed}")
     assert page.all("#field-exclusive option[selected]") == [shown]
+
+
+def test_a_blank_size_follows_the_partitions_time_limit(slurm, collect, visit):
+    slurm.add_node("n1")
+    slurm.all_partitions["main"] = replace(slurm.all_partitions["main"], max_time_s=1800)
+    collect()
+    assert "#SBATCH --time=30\n" in visit("/benchmarks/hpl/").html.select_one("#script").get_text()

@@ -1,6 +1,7 @@
 """The transformer template's form: its defaults, its refusals and its estimate of memory."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -13,13 +14,13 @@ from tests.support.templates import BUILT_IN, expand, render
 from tests.support.transformer import MEASURED_MIB
 
 
-def on(gpu_model, count=8, template="transformer", **typed):
+def on(gpu_model, count=8, template="transformer", node=None, **typed):
     chosen = BUILT_IN[template]
     read = {
         name: inputs.read(one, str(typed.get(name, inputs.as_typed(one))))
         for name, one in chosen.spec.parameters.items()
     }
-    node = NodeHardware(64, 2, 256 << 10, count, *gpus.memory_mib(gpu_model))
+    node = node or NodeHardware(64, 2, 256 << 10, count, *gpus.memory_mib(gpu_model))
     return list(
         points.expand(chosen, read, lambda _: {"node": node, "program": Software().program})
     )
@@ -83,9 +84,15 @@ def test_typed_splits_share_their_model_and_batch():
         ({"tp": 4, "max_ranks_per_node": 2}, "A tensor group of 4 would span nodes"),
         ({"max_ranks_per_node": 9}, "NCCL needs a GPU for each rank"),
         ({"pp": 17}, "has 16 layers, too few for 17 pipeline stages."),
-        ({"dp": 3}, "does not divide the global batch of 64. Use a batch of 66."),
+        (
+            {"dp": 3, "global_batch": 64},
+            "does not divide the global batch of 64. Use a batch of 66.",
+        ),
         ({"micro_batch": 16}, "dp 8 × micro-batch 16 does not divide"),
-        ({"dp": 8, "pp": 16}, "each pipeline gets 8. Use a global batch of 128 or more."),
+        (
+            {"dp": 8, "pp": 16, "global_batch": 64},
+            "each pipeline gets 8. Use a global batch of 128 or more.",
+        ),
         ({"total_gpus": 8, "dp": 2, "tp": 2, "pp": 1}, "comes to 4, not 8."),
     ],
 )
@@ -157,3 +164,17 @@ def test_the_largest_message_of_the_collectives_suits_the_gpu(gpu_model, count, 
 def test_a_message_that_the_gpu_cannot_hold_is_refused():
     (point,) = on("t4", 4, "torch-collectives", collective="all_to_all", max_size="8G")
     assert "which these GPUs cannot hold" in point.refusal
+
+
+@pytest.mark.parametrize("typed", [{"dp": 6}, {"dp": 12}, {"dp": 3, "tp": 2}])
+def test_the_default_batch_suits_a_split_that_was_typed(typed):
+    (point,) = on("h100", **typed)
+    assert (point.refusal, point.values["global_batch"]) == ("", 96)
+
+
+@pytest.mark.parametrize("template", ["transformer", "training"])
+@pytest.mark.parametrize(("gpu_model", "said"), [("1g.10gb", "slices"), ("v100", "float16|Ampere")])
+def test_gpus_that_cannot_run_it_are_named_in_the_preview(template, gpu_model, said):
+    node = NodeHardware.of(64, 2, 256 << 10, 4, gpu_model)
+    (point,) = on(gpu_model, template=template, node=node, dtype="bfloat16")
+    assert re.search(said, " ".join([point.refusal, *point.warnings]))
