@@ -89,7 +89,7 @@ class _Values:
         if not self._first:
             return Aggregate()
         if len(self._by_unit) > 1:
-            message = f"{label} has no metric, since its values differ in their units."
+            message = f"{label} was not measured, since its values differ in their units."
             lines = tuple(map(_line, self._by_unit.values()))[: text.MAX_LINES]
             return Aggregate(problem=Problem(Status.INVALID, message, lines))
         end = self._first if take == "first" else self._last
@@ -105,7 +105,7 @@ class _Values:
         else:
             value = _REDUCERS[take](number for (number,) in self._store.execute(query))
         if value is None or not math.isfinite(value):
-            message = f"{label} has no metric, since its {take} is not finite."
+            message = f"{label} was not measured, since its {take} is not finite."
             return Aggregate(problem=Problem(Status.WRONG_RESULT, message))
         note = f"{label} leaves out {self._nans:,} of its values for being nan."
         return Aggregate(value, note=note if self._nans else "")
@@ -116,7 +116,7 @@ class _Values:
             status, what = Status.WRONG_RESULT, "nan" if math.isnan(value) else "infinite"
         else:
             status, what = Status.INVALID, "not a number that can be read with certainty"
-        message = f"{self._figure.label} has no metric, since its value in this line is {what}."
+        message = f"{self._figure.label} was not measured, since its value in this line is {what}."
         return Aggregate(problem=Problem(status, message, (_line(found),)))
 
 

@@ -161,7 +161,7 @@ def _with_patterns(result: LogResult, wanted: dict[str, Figure], output: Output)
     if problem:
         return replace(result, status=problem.status, message=problem.message, lines=problem.lines)
     if missing and result.status == Status.OK:
-        message = f"Its log has no metric for: {'; '.join(missing)}."
+        message = f"Its log has no value for: {'; '.join(missing)}."
         return replace(result, status=Status.INCOMPLETE, message=message)
     return result
 

@@ -119,10 +119,10 @@ class PeerComparison:
         if len(failed - set(rates)) > len(rates):
             return "Most nodes failed, so the benchmark may be at fault."
         if sum(self._rate(test.figure) is not None for test in self._all_first) < MIN_SAMPLES:
-            return f"Fewer than {MIN_SAMPLES} runs on similar nodes gave a metric."
+            return f"Fewer than {MIN_SAMPLES} runs on similar nodes gave a result."
         usual = statistics.median(statistics.median_high(own) for own in rates.values())
         if usual <= 0:
-            return "The usual metric is not above zero."
+            return "The usual result is not above zero."
         if len(self._all_first[0].nodes) > 1:  # or a slow node's pairs would pass for noise
             worst = min(rates, key=lambda node: statistics.mean(rates[node]))
             rates = self._rates_by_node(t for t in self._all_first if worst not in t.nodes) or rates
@@ -181,7 +181,7 @@ class PeerComparison:
         if self.obstacle:
             return Verdict.UNCLEAR, self.obstacle
         if not bad:
-            return (Verdict.NORMAL, "") if good else (Verdict.UNCLEAR, "No run gave a metric.")
+            return (Verdict.NORMAL, "") if good else (Verdict.UNCLEAR, "No run gave a result.")
         is_pair = len(bad[0].nodes) > 1
         what = _what(bad)
         first = f"{what} in {len(bad)} of {len(bad) + len(good)} pairs" if is_pair else what
@@ -196,7 +196,7 @@ class PeerComparison:
             return Verdict.UNCLEAR, f"{again}. Yet most of its pairs were normal."
         control = next(filter(None, (self.speed(t.figure) for t in self._controls)), None)
         if control is None:
-            return Verdict.UNCLEAR, f"{again}, but no control run gave a metric."
+            return Verdict.UNCLEAR, f"{again}, but no control run gave a result."
         if not all(self.is_bad(test, against=min(1, control)) for test in retests):
             return Verdict.UNCLEAR, f"{again}, but good nodes had slowed too by then."
         is_failing = all(test.has_failed for test in retests)

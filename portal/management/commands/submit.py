@@ -82,7 +82,7 @@ class Command(NodeglassCommand):
             return
         cost = f"{plan['gpu_hours']:,.1f} GPU-hours and {plan['cpu_hours']:,.1f} CPU-hours"
         refusals = [point["refusal"] for point in plan["points"] if point["refusal"]]
-        self.stdout.write(f"Runs: {plan['run_count']:,}, of at most {cost} in all.")
+        self.stdout.write(f"Runs: {plan['run_count']:,}, of at most {cost}.")
         remarks = [f"Refused ({refusals.count(why)}): {why}" for why in dict.fromkeys(refusals)]
         remarks += dict.fromkeys(text for point in plan["points"] for text in point["warnings"])
         self.write(*remarks[:_LISTED], plan["obstacle"] or "", *plan["script"].splitlines())

@@ -98,5 +98,5 @@ def stacked_bars(
         when = f"{span[0]:%B %Y}" if is_monthly else f"{span[0]:%a} {span[0].day} {span[0]:%b}"
         lines = (f"\n{name}: {units.hours(own[at])}" for _, name, own in parts if own[at])
         tips.append(tip(axis, span, f"{when}: {units.hours(tops[-1][at])}{''.join(lines)}"))
-    summary = f"{units.hours(tops[-1].sum())} in all"
+    summary = f"{units.hours(tops[-1].sum())} in total"
     return Chart(title, summary, axis, scale.ticks, layers[::-1], tips)

@@ -21,7 +21,7 @@ def test_a_report_is_one_file_with_verdicts_plots_versions_and_scripts(measure, 
     page, html = Page(response), response.content.decode()
     assert response["Content-Disposition"] == f'attachment; filename="custom-{sweep.pk}.html"'
     assert page.text("h1") == "<b>New</b> nodes"
-    for said in ("misses the target of 15", "alpha, partition main", "6.8.0-45", "no metric for"):
+    for said in ("misses the target of 15", "alpha, partition main", "6.8.0-45", "no value for"):
         assert said in page.text()
     assert page.all("svg.plot")
     script = Run.objects.first().output.script

@@ -135,7 +135,7 @@ def test_a_deleted_folder_is_named_and_what_was_seen_of_the_log_stays(
     assert [advance(), advance(minutes=2)][-1] == state
     page = visit(run.get_absolute_url())
     assert f"folder is gone, and its log with it: {run.directory}" in page.text("#cause")
-    assert "no metric" not in page.text("#cause")
+    assert "no value" not in page.text("#cause")
     assert (run.figures, LINE.strip() in page.text("#log")) == ({}, True)
 
 

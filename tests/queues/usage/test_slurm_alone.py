@@ -213,7 +213,7 @@ HEADER = "index, name, utilization.gpu [%], memory.used [MiB], memory.total [MiB
         ),
         (["nvidia-smi 0,1", HEADER, "0, A, 5, 1, 2, 3"], [5], "only 1 of the job's 2"),
         (["nvidia-smi", "Failed to initialize NVML: Unknown Error"], [], "said: Failed to"),
-        (["rocm-smi", "WARNING", '{"card0": {"GPU usage (%)": "7"}, "card1": {}}'], [7, None], ""),
+        (["rocm-smi", "WARNING", '{"card0": {"GPU use (%)": "7"}, "card1": {}}'], [7, None], ""),
         (["none"], [], "neither nvidia-smi nor rocm-smi"),
         ([], [], "no answer"),
     ],

@@ -106,7 +106,7 @@ def test_fair_share_is_told_in_words(slurm, look):
     slurm.add_account("ml", shares=20, level_shares=100, raw_usage=900)
     slurm.add_association("ml", fair_share=0.1, shares=1, level_shares=2, raw_usage=90)
     page = look()
-    assert page.column("Standing", "#account-table") == [
+    assert page.column("Fair share", "#account-table") == [
         "",
         "Over its share",
         "Low: goes behind most",

@@ -224,12 +224,16 @@ def test_run_time_sorts_by_what_it_shows(slurm, look):
         ("Gremlins", "Gremlins"),
     ],
 )
-def test_lists_say_why_a_job_waits_in_words_and_not_in_codes(slurm, look, visit, code, words):
+def test_lists_say_why_a_job_waits_in_words_with_slurms_term_beside_them(
+    slurm, look, visit, code, words
+):
     slurm.add_node("n1", gpus=2)
     slurm.add_job(reason=code, gpus=1, priority=5, qos="normal")
-    assert look().column("Where, or why") == [words[0].upper() + words[1:]]
-    assert look().attributes(".reason", "title") == [f"Slurm says {code}"]
-    assert visit("/clusters/alpha/").text("#my-jobs .note") == f"waits: {words}"
+    page, is_rephrased = look(), code != words
+    assert page.all(".reason") == [words[0].upper() + words[1:]]
+    assert page.all(".term") == [code] * is_rephrased
+    note = visit("/clusters/alpha/").text("#my-jobs .note")
+    assert note == f"waits: {words}" + f" ({code})" * is_rephrased
 
 
 def test_a_failed_job_shows_its_exit_beside_its_nodes(slurm, look):

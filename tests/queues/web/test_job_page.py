@@ -88,7 +88,8 @@ def test_its_life_runs_from_submission_to_its_limit(running, look):
 def test_run_time_leaves_out_a_suspension(running, look):
     running(started_at=now() - timedelta(hours=5), ends_by=now() + timedelta(minutes=89.5))
     page = look()
-    assert page.all("#resources tbody tr")[-1] == "Time2 h30 min so far"
+    assert page.all("#resources tbody tr")[-1] == "Time limit2 h"
+    assert "Ran 30 min" in page.all("#life .legend li")
     assert "Suspended, in all 4 h 29 min" in page.all("#life .legend li")
 
 

@@ -1,10 +1,12 @@
 """The home page lists the viewer's own jobs, and leads to the rest."""
 
+from django.utils import timezone
+
 from queues.models import Cluster
 
 
 def test_it_lists_my_jobs_with_slurms_terms_and_puts_failures_before_successes(
-    slurm, collect, visit
+    slurm, collect, visit, wait
 ):
     slurm.add_node("n1")
     slurm.add_job(job_id=1, name="mine", reason="Dependency")
@@ -14,8 +16,8 @@ def test_it_lists_my_jobs_with_slurms_terms_and_puts_failures_before_successes(
     page = visit("/")
     assert page.column("Where, or why", "#live-table") == ["Needs another job first Dependency"]
     assert page.column("Name", "#ended-table") == ["done"]
-    slurm.add_past_job(job_id=4, name="slow", state="TIMEOUT")
-    Cluster.objects.get().sources.all().delete()
+    slurm.add_job(job_id=4, name="slow", on="n1", state="TIMEOUT", ended_at=timezone.now())
+    wait(seconds=20)
     collect()
     page = visit("/")
     assert page.column("State", "#unsuccessful-table") == ["Timed out TIMEOUT"]
