@@ -50,6 +50,13 @@ def test_the_check_can_fail(page, go):
     )
 
 
+def test_poor_contrast_is_found_in_one_row_among_many(page, go):
+    go("/clusters/lab/nodes/")
+    last = page.locator("tbody").get_by_role("link", name="gpu06", exact=True)
+    last.evaluate("(link) => (link.style.color = '#999')")
+    assert "light: color-contrast" in str(flaws(page))
+
+
 @pytest.mark.parametrize("path", PATHS)
 def test_a_page_has_no_flaw(page, go, path):
     go(path)

@@ -2,7 +2,24 @@
 
 from axe_playwright_python.base import AXE_SCRIPT
 
+# Contrast takes most of axe's time. So of the texts that are nested and styled alike, such as the
+# cells of one column, it is measured for the first alone. The other rules see every element.
 _AXE = """async (options) => {
+    const looks = new Map();
+    const mark = (element, around) => {
+        const style = getComputedStyle(element);
+        const look = [
+            around, element.tagName, element.getAttribute("class"), element.checkVisibility(),
+            style.color, style.backgroundColor, style.backgroundImage, style.opacity,
+            style.fontSize, style.fontWeight,
+            [...element.childNodes].some((one) => /[\\p{L}\\p{N}]{2}/u.test(one.nodeValue ?? "")),
+        ].join();
+        element.toggleAttribute("data-like-another", looks.has(look));
+        if (!looks.has(look)) looks.set(look, looks.size);
+        for (const child of element.children) mark(child, looks.get(look));
+    };
+    mark(document.body, -1);
+    axe.configure({ rules: [{ id: "color-contrast", selector: ":not([data-like-another])" }] });
     const { violations } = await axe.run({ ...options, resultTypes: ["violations"] });
     return violations.map(({ id, nodes }) => `${id} at ${nodes[0].html.slice(0, 200)}`);
 }"""
