@@ -101,7 +101,6 @@ def test_only_old_releases_need_the_output_folder(lab, project, submit):
     eventually(lambda: lab.state_of(made.job_id) == "COMPLETED", 60)
 
 
-@pytest.mark.long
 def test_a_jobs_script_comes_from_the_controller_or_else_from_accounting(lab, project, tmp_path):
     script = f"{HEADER}# caf\u00e9\necho $1\n"
     project.write("go.sh", script)
@@ -117,7 +116,6 @@ def test_a_jobs_script_comes_from_the_controller_or_else_from_accounting(lab, pr
     backend.disconnect()
 
 
-@pytest.mark.long
 def test_a_wrapper_on_the_logins_path_is_used(lab, project, submit):
     project.write("sbatch", '#!/bin/sh\nexec /usr/bin/sbatch -p debug "$@"\n')
     (project.path / "sbatch").chmod(0o755)

@@ -150,7 +150,6 @@ def test_the_job_gets_its_new_resources(lab, submit, form, options, typed, given
     assert set(given.split()) <= set(tres.split(","))
 
 
-@pytest.mark.long
 def test_the_answer_tells_what_slurm_applied_before_it_refused(lab, submit, form):
     job = submit("-H -J old")
     page = form(job)
@@ -166,7 +165,6 @@ def test_the_answer_tells_what_slurm_applied_before_it_refused(lab, submit, form
     assert shown(lab, job)["Account"] == "vision"
 
 
-@pytest.mark.long
 def test_only_the_waiting_tasks_of_an_array_are_changed(lab, submit, form):
     array = submit("-H -a1-5%1 --mem=100M")
     assert said(form(array).send(NumNodes="1-2"))[0] == "Change: done"
@@ -179,7 +177,6 @@ def test_only_the_waiting_tasks_of_an_array_are_changed(lab, submit, form):
     assert sorted(listed) == ["1 10:00", "2-5%3 5:00"]
 
 
-@pytest.mark.long
 def test_one_component_is_changed(lab, submit, form):
     job = submit("-H --mem=100M : -t10 --mem=100M")
     assert said(form(job + 1).send(NumNodes="2"))[0] == "Change: done"
@@ -207,7 +204,6 @@ def test_a_signal_reaches_one_task_once(lab, submit, form):
     assert received(lab, second) == []
 
 
-@pytest.mark.long
 def test_a_job_is_paused_and_goes_on_and_one_without_steps_says_so(lab, submit, form):
     job = submit("--mem=100M")
     eventually(lambda: "batch" in lab.run("sacct", "-n", "-j", str(job), "-o", "JobID"))

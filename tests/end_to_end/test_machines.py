@@ -29,6 +29,20 @@ def database():
 
 
 @pytest.fixture
+def hung(tmp_path):
+    """The section of a cluster whose first command never returns."""
+    (folder := tmp_path / "hung").mkdir()
+    (folder / "scontrol").write_text(f"#!/bin/sh\nexec {shutil.which('sleep')} 600\n")
+    (folder / "scontrol").chmod(0o755)
+    return f'[clusters.stuck]\nslurm_bin = "{folder}"\ntimeout = "10m"\n'
+
+
+def hanging_commands(instance):
+    children = psutil.Process(instance.process.pid).children(True)
+    return [process.name() for process in children].count("sleep")
+
+
+@pytest.fixture
 def machine(database, tmp_path):
     """A function that sets up one more, with the secrets of the first."""
     made = []
@@ -46,10 +60,13 @@ def machine(database, tmp_path):
         yield set_up
 
 
-@pytest.mark.long
-def test_all_of_a_clusters_work_is_done_by_the_workers_near_it(lab, machine, database):
-    """The ssh config is in the east's home alone, so any task that strayed would fail."""
-    text = '[clusters.lab]\nssh = "alice@lab"\nssh_config = "ssh"\nworkers = "east"'
+def test_all_of_a_clusters_work_is_done_by_the_workers_near_it(lab, machine, database, hung):
+    """The ssh config is in the east's home alone, so any task that strayed would fail.
+
+    The east also has a cluster that hangs, which must not hold up the other.
+    """
+    text = '[clusters.lab]\nssh = "alice@lab"\nssh_config = "ssh"\nworkers = "east"\n'
+    text += f'{hung}workers = "east"'
     web, main, east = machine(text), machine(text), machine(text)
     shutil.copy(lab.ssh_config, east.home / "ssh")
     # All at once, on an empty database.
@@ -71,6 +88,7 @@ def test_all_of_a_clusters_work_is_done_by_the_workers_near_it(lab, machine, dat
     assert not database.execute("SELECT error FROM queues_report WHERE error <> ''").fetchall()
     assert not database.execute("SELECT name FROM queues_source WHERE last_error <> ''").fetchall()
     eventually(lambda: database.execute("SELECT FROM queues_call WHERE command='sbatch'").rowcount)
+    assert (hanging_commands(main), hanging_commands(east)) == (0, 1)
 
     (gunicorn,) = psutil.Process(web.process.pid).children()
     assert len(gunicorn.children()) == 2
@@ -81,18 +99,15 @@ def test_all_of_a_clusters_work_is_done_by_the_workers_near_it(lab, machine, dat
 
 @pytest.mark.long
 def test_twenty_clusters_are_collected_on_schedule_while_one_hangs(
-    lab, machine, database, tmp_path
+    lab, machine, database, hung, tmp_path
 ):
     """Each is the lab, over a connection of its own."""
     (ssh_config := tmp_path / "ssh").write_text(
         lab.ssh_config.read_text().replace("lab\n", "*\n", 1)
     )
-    (hung := tmp_path / "hung").mkdir()
-    (hung / "scontrol").write_text(f"#!/bin/sh\nexec {shutil.which('sleep')} 600\n")
-    (hung / "scontrol").chmod(0o755)
     names = [f"c{number}" for number in range(20)]
     instance = machine(
-        f'[clusters.hung]\nslurm_bin = "{hung}"\ntimeout = "10m"\n'
+        hung
         + "".join(
             f'[clusters.{n}]\nssh = "alice@{n}"\nssh_config = "{ssh_config}"\n' for n in names
         )
@@ -114,7 +129,5 @@ def test_twenty_clusters_are_collected_on_schedule_while_one_hangs(
     ]
     print(f"{len(gaps)} gaps: median {statistics.median(gaps):.1f} s, at most {max(gaps):.1f} s")
     assert max(gaps) < 60  # when a page would call it stale
-    assert not reads["hung"]
-    assert [
-        process.name() for process in psutil.Process(instance.process.pid).children(True)
-    ].count("sleep") == 1
+    assert not reads["stuck"]
+    assert hanging_commands(instance) == 1

@@ -100,7 +100,6 @@ def test_a_failed_job_is_explained_fixed_and_run_again(lab, project, page, go):
     assert folders.count(str(project.path)) == 2
 
 
-@pytest.mark.long
 def test_the_failed_tasks_of_an_array_from_a_terminal_are_run_again(lab, project, page, go):
     cases = 'case $SLURM_ARRAY_TASK_ID in 2) no-such-tool;; 3) kill -SEGV $$;; *) echo "$1";; esac'
     project.write("a b.sh", HEADER + cases)
@@ -116,7 +115,6 @@ def test_the_failed_tasks_of_an_array_from_a_terminal_are_run_again(lab, project
     )
 
 
-@pytest.mark.long
 def test_the_lines_for_interactive_work_do_what_they_say(lab, page, go):
     def run(line):
         report = "echo got $SLURM_JOB_ID $(hostname) $CUDA_VISIBLE_DEVICES; exit\n"

@@ -51,7 +51,6 @@ def test_slurm_answers_and_nothing_is_submitted(lab, tmp_path):
     assert not lab.run("squeue", "-h", "-t", "all", "-n", "only-a-test")
 
 
-@pytest.mark.long
 def test_a_sites_own_rules_are_noticed_and_quoted(version, tmp_path):
     with Lab(f"{version}-testrules").started() as lab:
         etc = lab.state / "etc" / "slurm"
