@@ -33,9 +33,11 @@ hypothesis.settings.load_profile("seeded")
 LONGEST = (
     *(
         f"tests/end_to_end/test_{name}.py"
-        for name in ("faults", "site", "sweeps", "collection", "benchmark", "install", "fit")
+        for name in (
+            *("faults", "site", "sweeps", "collection", "benchmark", "install", "fit"),
+            *("access_for_all", "backup", "behind_nginx", "identity", "machines", "other_sites"),
+        )
     ),
-    "tests/end_to_end/test_access_for_all.py",
     "tests/upgrade/",
     "tests/site/",
 )

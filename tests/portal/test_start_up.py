@@ -1,10 +1,11 @@
 """Start-up is mostly imports, so these tests say which ones a command must do without."""
 
 import os
+import shutil
 import subprocess
 import sys
 
-from tests.support.instance import MANAGE
+from tests.support.instance import MANAGE, migrated_database
 
 
 def imported_by(home, *arguments):
@@ -20,7 +21,7 @@ def test_help_loads_neither_django_nor_the_configuration(tmp_path):
 
 
 def test_show_loads_no_library_that_only_pages_and_workers_need(tmp_path):
-    imported_by(tmp_path, "show", "nodes")  # This makes the database.
+    shutil.copy(migrated_database(), tmp_path / "nodeglass.sqlite3")
     said, modules = imported_by(tmp_path, "show", "nodes")
     assert "Nothing has been collected yet" in said
     assert not modules & {"celery", "httpx", "jinja2", "pydantic", "regex", "requests", "yaml"}
