@@ -21,7 +21,8 @@ GIB = 1 << 30
 
 
 @pytest.fixture
-def sample(slurm, usage, wait):
+def sample(slurm, usage, wait, time_machine):
+    time_machine.move_to(now(), tick=False)  # On a busy machine, real time would lower the rates.
     slurm.add_node("n1", gpus=4)
     slurm.add_job(job_id=1, on="n1", gpu_indices=[0, 1], **started(10))
 
