@@ -21,6 +21,7 @@ from queues.collector import cycle
 from queues.collector.sources import SOURCES
 from queues.models import Cluster
 from queues.snapshot import store
+from tests.support.collecting import CatchingUp
 from tests.support.disk import give_real_files
 from tests.support.fake import FakeSlurm
 from tests.support.instance import Instance, migrated_database
@@ -108,6 +109,12 @@ def sources():
 @pytest.fixture
 def collect(cluster, sources):
     return lambda: cycle.collect(cluster, sources)
+
+
+@pytest.fixture
+def catch_up(cluster, sources):
+    """Collects only if anything has changed, for a fixture that just needs current rows."""
+    return CatchingUp(cluster, sources)
 
 
 @pytest.fixture

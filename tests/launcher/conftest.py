@@ -16,12 +16,12 @@ def sources():
 
 
 @pytest.fixture
-def post(web, slurm, collect):
+def post(web, slurm, catch_up):
     """Sends a form of a collected cluster, with these values changed."""
     slurm.add_node("n1")
 
     def send(template="node-check", **changes):
-        collect()
+        catch_up()
         return web.post(
             f"/benchmarks/{template}/", {"token": "t", "action": "submit", **WHERE, **changes}
         )

@@ -9,15 +9,13 @@ from django.test import Client
 from portal.config.site import Login, Site
 from portal.logins import people, unix_users
 from portal.models import User
-from queues.collector import cycle, schedule
 from queues.collector.sources import SOURCES
-from tests.support.fake import FakeSlurm
+from tests.support.collecting import CatchingUp
 from tests.support.pages import Page
 
 ROLES = {"alice": "user", "bob": "user", "carol": "user", "sam": "support", "dana": "admin"}
 _SUMMED_UP = {"rollups", "suspects"}  # These are slow, so only `collect` reads them.
 _OF_PEOPLE = ("users", "sstat")  # These depend on who has logged in.
-_LOGS = ("calls", "windows", "acted_as")  # The fake notes in these what it was asked.
 
 
 @pytest.fixture
@@ -77,32 +75,15 @@ def stranger(cluster, workers):
 
 
 @pytest.fixture
-def catch_up(cluster, settings):
-    """Reads Slurm. If the fake is as it was at the last reading, it reads only what is due."""
-    last = None
-
-    def reading(has_new_person):
-        nonlocal last
-        backend, names = cluster.settings.backend, SOURCES.keys()
-        arranged = {name: value for name, value in vars(backend).items() if name not in _LOGS}
-        state = repr((arranged, cluster.settings, settings.PERSONAL, settings.HISTORY))
-        if isinstance(backend, FakeSlurm) and state == last:
-            names = {*schedule.due(cluster), *(_OF_PEOPLE if has_new_person else ())}
-        last = state
-        cycle.collect(cluster, names - _SUMMED_UP)
-
-    return reading
-
-
-@pytest.fixture
-def as_(catch_up, stranger):
+def as_(cluster, stranger):
     """A browser in which this person has logged in, once Slurm has been read."""
+    catch_up = CatchingUp(cluster, SOURCES.keys() - _SUMMED_UP)
 
     def logging_in(name):
         defaults = {"role": ROLES.get(name, "user")}
         user, is_new = User.objects.get_or_create(username=f"local:{name}", defaults=defaults)
         unix_users.link(user)
-        catch_up(is_new)
+        catch_up(_OF_PEOPLE if is_new else ("users",))
         browser = stranger()
         browser.user = user
         browser.force_login(user, people.BACKEND)

@@ -14,20 +14,20 @@ def sources():
 
 
 @pytest.fixture
-def fit(command, collect):
+def fit(command, catch_up):
     """The options for an sbatch line, the best first."""
 
     def asking(line, *more):
-        collect()
+        catch_up()
         return json.loads(command("fit", f"--sbatch={line}", "--json", *more))
 
     return asking
 
 
 @pytest.fixture
-def why(command, collect):
+def why(command, catch_up):
     def asking(job):
-        collect()
+        catch_up()
         return json.loads(command("why", str(getattr(job, "job_id", job)), "--json"))
 
     return asking
