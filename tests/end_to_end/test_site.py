@@ -1,4 +1,7 @@
-"""A site on the lab, with PrivateData=jobs,usage. The one lab is declared once for each act_as."""
+"""A site on the lab, with PrivateData=jobs,usage. The one lab is declared once for each act_as.
+
+The cluster that acts by certificate is read through slurmrestd.
+"""
 
 import contextlib
 import csv
@@ -46,11 +49,15 @@ def site(private, tmp_path_factory):
     # Only the service's own key, unlike the lab's usual config.
     (folder / "ssh").write_text(private.ssh_config.read_text().replace("%r", "portal"))
     over_ssh = {"ssh": "portal@lab", "ssh_config": str(folder / "ssh")}
+    ssh_ca = str(private.state / "ssh" / "ca")
+    (folder / "token").touch(0o600)
+    (folder / "token").write_text(private.token("portal", lasts_s=7200))
+    by_rest = {"rest": private.rest_url, "token_file": str(folder / "token")}
     clusters = {
         "local-sudo": {"slurm_bin": str(private.commands_of("portal")), "act_as": "sudo"},
         "ssh-sudo": {**over_ssh, "act_as": "sudo"},
         "user-key": {**over_ssh, "act_as": "ssh"},
-        "certificate": {**over_ssh, "act_as": "ssh", "ssh_ca": str(private.state / "ssh" / "ca")},
+        "certificate": {**over_ssh, **by_rest, "act_as": "ssh", "ssh_ca": ssh_ca},
     }
     rules = {"campus": "{user}@example.org", "staff": "{user}", "local": "{user}"}
     with (
@@ -323,7 +330,7 @@ def test_a_grant_runs_out_by_a_real_job_and_tells_a_member_no_more_than_slurm(
 
         assert private.run("sshare", "-anP", "-o", "User", user="carol").split() == ["carol"]
         log_in("carol")("/clusters/ssh-sudo/allocations/")
-        expect(page.locator("#budgets dt")).to_have_text(["In all", re.compile("Used by me")])
+        expect(page.locator("#budgets dt")).to_have_text(["Total", re.compile("Used by me")])
         assert [grant()[name] for name in ("used", "committed", "runs_out_at")] == [None] * 3
         # The totals of a QOS are shown to her, since Slurm tells them to everyone.
         of_qos = private.run(

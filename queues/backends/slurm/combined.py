@@ -6,9 +6,10 @@ from typing import Any
 from queues.scheduler.backend import Backend, BackendError
 from queues.scheduler.records import CallRecord, IdentityRecord
 
+# Partitions are left to the commands, since some versions of slurmrestd omit which is the default.
 _BY_REST = frozenset(
     {
-        *("nodes", "partitions", "reservations", "licenses", "diagnostics"),
+        *("nodes", "reservations", "licenses", "diagnostics"),
         *("jobs", "placements", "history", "recall", "usage", "job_details", "token"),
     }
 )
