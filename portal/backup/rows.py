@@ -7,7 +7,7 @@ migrated like any database of an earlier release.
 import contextlib
 import sqlite3
 from collections.abc import Callable, Collection, Iterator
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,7 @@ _MICROSECOND = timedelta(microseconds=1)  # SQLite's unit for a duration
 _TO_SQLITE: dict[str, Callable[[Any], object]] = {
     "DateTimeField": lambda at: _in_utc(at).isoformat(" "),
     "DateField": date.isoformat,
+    "TimeField": time.isoformat,
     "DurationField": lambda span: span if isinstance(span, int) else span // _MICROSECOND,
     "UUIDField": lambda value: str(value).replace("-", ""),
 }

@@ -11,6 +11,7 @@ from launcher.running import recurrence
 from portal.models import Notice
 from queues.models import Action
 
+_OF_A_SCHEDULE = ("created_at", "time_of_day", "time_zone")
 _PAUSED = (
     "It was restored from a backup. Runs that were sent after the backup get their jobs back. "
     "Resume it to send the others."
@@ -45,13 +46,15 @@ def hold_back(apps: Apps) -> Iterator[str]:
     unsent = runs.filter(state__in=(*Run.UNSENT, Run.State.UNCONFIRMED))
     going = sweeps.filter(state=Sweep.State.GOING, finished_at=None, pk__in=unsent.values("sweep"))
     if paused := going.update(state=Sweep.State.PAUSED, message=_PAUSED):
-        yield f"Sweeps that were under way, and are now paused: {paused}."
+        yield f"Sweeps that were in progress, and are now paused: {paused}."
     # With no time of sending, a run is looked for as after an unclear answer, but not waited for.
     runs.filter(state__in=Run.UNSENT).update(
         state=Run.State.UNCONFIRMED, sent_at=None, doubted_at=None, message=_LOOKING
     )
 
     for sweep in sweeps.exclude(every_days=None).order_by("pk"):
-        next_at = recurrence.next_occurrence(sweep, sweep.every_days)
+        # Today's model has defaults for the fields that the backup's release lacked.
+        known = {name: value for name, value in vars(sweep).items() if name in _OF_A_SCHEDULE}
+        next_at = recurrence.next_occurrence(Sweep(**known), sweep.every_days)
         sweeps.filter(pk=sweep.pk).update(next_at=next_at)
         yield f"Sweep {sweep.pk}, {sweep.title!r}, recurs next on {next_at:%Y-%m-%d at %H:%M} UTC."

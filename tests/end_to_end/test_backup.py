@@ -115,7 +115,13 @@ def test_all_comes_back_through_postgresql_and_sqlite(backed_up, tmp_path):
     third.configure("# mine")
     assert "nodeglass.toml differs" in third.output("restore", str(tmp_path / "second.tar.gz"))
     assert stored(third) == before | {"states": ["paused", "going"]}
-    for name in ("secret-key", "login-token", "hook", "templates/mine/job.sh.j2", "suites/mine.toml"):
+    for name in (
+        "secret-key",
+        "login-token",
+        "hook",
+        "templates/mine/job.sh.j2",
+        "suites/mine.toml",
+    ):
         assert (third.home / name).read_text() == (first.home / name).read_text()
         assert not (third.home / name).stat().st_mode & 0o077
 

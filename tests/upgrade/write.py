@@ -50,6 +50,13 @@ pattern = '^size: (\\d+)'
 """,
     "job.sh.j2": 'echo "size: $(gzip -c -{{ level }} /bin/bash | wc -c)"\n',
 }
+SUITE = """title = "Burn-in"
+[[tests]]
+title = "Answers"
+template = "custom"
+parameters = { commands = "echo answer: 7" }
+targets = ["answer >= 5"]
+"""
 
 
 def main(checkout):
@@ -72,6 +79,8 @@ def write(checkout, folder, database_url):
         (home / "templates" / "compress").mkdir(parents=True)
         for file, text in TEMPLATE.items():
             (home / "templates" / "compress" / file).write_text(text)
+        (home / "suites").mkdir()
+        (home / "suites" / "burn-in.toml").write_text(SUITE)
         env = {key: value for key, value in os.environ.items() if not key.startswith("NODEGLASS_")}
         env |= {"NODEGLASS_HOME": name, "NODEGLASS_DATABASE_URL": database_url}
         env |= {"PYTHONPATH": str(checkout), "DJANGO_SETTINGS_MODULE": "portal.settings"}
@@ -100,13 +109,17 @@ def fill(folder):
     from django.core.management import call_command
     from django.test import Client
 
-    from launcher.models import Run, Sweep
+    from launcher.models import Run, ScriptSubmission, Sweep
+    from launcher.scripts import submissions
+    from launcher.scripts.plan import ScriptRequest
     from portal.logins import link
     from portal.models import Subscription, User
     from queues.access import keys
     from queues.collector import cycle
     from queues.models import Cluster, Grant, UnixUser
     from tests.launcher.logs import samples
+
+    where = {"cluster": "alpha", "partition": "main", "account": "ml", "qos": "normal"}
 
     def command(*arguments, typed=""):
         sys.stdin, output = io.StringIO(typed), io.StringIO()
@@ -119,7 +132,6 @@ def fill(folder):
         return Sweep.objects.first()
 
     def submit(path, **fields):
-        where = {"cluster": "alpha", "partition": "main", "account": "ml", "qos": "normal"}
         return post(f"/benchmarks/{path}/", action="submit", **where, **fields)
 
     def change(sweep, action):
@@ -168,6 +180,12 @@ def fill(folder):
     search = submit("custom/slow-nodes", title="Search")
     slow = {"n2": 40}
     cluster.finish(slurm, clock, search, lambda r: f"answer: {slow.get(r.values['nodelist'], 100)}")
+
+    tested = post("/suites/burn-in/", action="submit", nodelist="n1", **where)
+    cluster.finish(slurm, clock, tested, lambda _: "answer: 7")
+    asked = ScriptRequest(path="/home/ines/train.sbatch", folder="/home/ines")
+    script, _ = submissions.create(me, alpha, asked, "a key", 0)
+    ScriptSubmission.objects.filter(pk=script.pk).update(state=ScriptSubmission.State.REFUSED)
 
     files = {"files:file": SimpleUploadedFile("data.bin", bytes(range(256)))}
     typed = {"commands": "echo answer: $N", "variables": "N={1..6}", "concurrency": 2}
