@@ -69,6 +69,10 @@ def state_code(state: str) -> str:
 
 
 def node_state_name(condition: states.NodeState) -> str:
-    """Writes `MIXED+DRAIN` as "Mixed, draining"."""
-    words = (_NODE_WORDS.get(word, word) for word in (condition.base, *condition.flags) if word)
+    """Writes `MIXED+DRAIN` as "Mixed, draining". A node without jobs is "Drained", as in sinfo."""
+    known, parts = _NODE_WORDS, [condition.base, *condition.flags]
+    if condition.base in ("IDLE", "DOWN") and "DRAIN" in parts and "COMPLETING" not in parts:
+        known = known | {"DRAIN": "drained"}
+        parts = [part for part in parts if part != "IDLE"]
+    words = (known.get(word, word) for word in parts if word)
     return ", ".join(words).replace("_", " ").capitalize()

@@ -23,8 +23,6 @@ for name in [name for name in os.environ if name.startswith("NODEGLASS_")]:
 os.environ["NODEGLASS_DATABASE_URL"] = os.environ.get("NODEGLASS_POSTGRESQL", "")
 os.environ["NODEGLASS_HOME"] = tempfile.mkdtemp(prefix="nodeglass-test-")
 atexit.register(shutil.rmtree, os.environ["NODEGLASS_HOME"], ignore_errors=True)
-# xdist's workers inherit this from the process that starts them, and outlives them.
-os.environ.setdefault("TEST_RUN_FOLDER", os.environ["NODEGLASS_HOME"])
 # Playwright keeps an event loop running in the thread that the tests use.
 os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"
 

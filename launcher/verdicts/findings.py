@@ -36,7 +36,7 @@ class Finding:
 NOTHING_TO_COMPARE = Finding(
     "none",
     Grade.UNKNOWN,
-    "There is no target, baseline, similar node or known ceiling to compare with.",
+    "There is no target, baseline, similar node or known peak to compare with.",
 )
 
 

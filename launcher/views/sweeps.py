@@ -32,7 +32,7 @@ _RERUNS = {"failed": "failed", "timed-out": "timed out, with more time", "cancel
 class Filters(FilterForm):
     q = Text("Title")
     template = Choice("Any template", label="Template")
-    only = Choice("Any kind", {"baselines": "Baselines", "recurring": "Recurring"}, label="Only")
+    only = Choice("Any kind", {"baselines": "Baselines", "recurring": "Scheduled"}, label="Only")
 
 
 @page

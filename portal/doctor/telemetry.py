@@ -76,7 +76,7 @@ def _exporters(report: TelemetryReport) -> Iterator[Finding]:
     elif not has_any:
         yield problem(
             "Prometheus answers, but has no recent series of an exporter that Nodeglass knows. "
-            "Check its targets and the setting labels, or give queries of your own."
+            "Check its targets, and the settings labels and queries."
         )
 
 

@@ -182,7 +182,7 @@ class GpuModel:
             )
             for style, label, values in series
         ]
-        text = "{0.day} {0:%b %Y}, on average\n{3:,.0f} held and {4:,.0f} awaited\n"
+        text = "{0.day} {0:%b %Y}, on average\n{3:,.0f} held and {4:,.0f} pending\n"
         text += "{1:,.0f} in total, {2:,.0f} out of service"
         tips = [
             steps.tip(axis, span, text.format(span[0], *own))

@@ -19,7 +19,7 @@ from queues.snapshot import store
 from queues.snapshot.usage import MeasuredUsage
 from queues.web.period_forms import EARLIEST, DaysForm
 
-_PERIODS = {"1d": "Last day", "7d": "Last week", "30d": "Last 30 days", "365d": "Last year"}
+_PERIODS = {"1d": "Last 24 hours", "7d": "Last week", "30d": "Last 30 days", "365d": "Last year"}
 
 CURRENT_COLUMNS = {
     "gpus": "GPUs held",
@@ -27,7 +27,7 @@ CURRENT_COLUMNS = {
     "memory_gib": "GiB held",
     "running_jobs": "Running jobs",
     "waiting_jobs": "Pending jobs",
-    "gpus_awaited": "GPUs awaited",
+    "gpus_awaited": "GPUs pending",
     "longest_wait_hours": "Longest wait, h",
     "measured_gpus": "GPUs measured",
     "idle_gpus": "Of those, idle",

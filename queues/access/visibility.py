@@ -184,15 +184,8 @@ def visible_reservations(access: Access) -> list[Reservation]:
 
 
 def visible_maintenance(access: Access) -> list[Reservation]:
-    """Returns maintenance under way, the next to come, and any later that covers more nodes."""
-    now, shown, widest = timezone.now(), [], -1
-    for one in visible_reservations(access):
-        if one.is_maintenance and one.is_active(now):
-            shown.append(one)
-        elif one.is_maintenance and one.starts_at > now and len(one.node_names) > widest:
-            shown.append(one)
-            widest = len(one.node_names)
-    return shown
+    """Returns the maintenance that is in progress or to come, the earliest first."""
+    return [one for one in visible_reservations(access) if one.is_maintenance and not one.is_over]
 
 
 def visible_associations(access: Access) -> QuerySet[Association]:

@@ -13,14 +13,14 @@ from queues.scheduler.records import PRIORITY_FACTORS, PriorityRecord
 _JOBS_IN_A_ROW = 1000
 _LABELS = {
     "fairshare": "Fair share",
-    "age": "Time waited",
+    "age": "Age",
     "qos": "QOS",
     "partition": "Partition",
     "jobsize": "Job size",
     "assoc": "Association",
     "site": "Site",
     "nice": "Nice",
-    "tres": "Resources",
+    "tres": "TRES",
 }
 
 

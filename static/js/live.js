@@ -93,11 +93,15 @@ document.addEventListener("change", ({ target }) => {
   for (const box of document.querySelectorAll("[form=selection]")) box.checked = target.checked;
 });
 
-// A menu closes on Escape, and on a click elsewhere.
-for (const type of ["click", "keydown"]) {
+// A menu closes on Escape, and when a click or the focus goes elsewhere. A question leaves it open.
+for (const type of ["click", "focusin", "keydown"]) {
   document.addEventListener(type, ({ target, key }) => {
-    const menu = document.querySelector(".menu[open]");
-    if (menu && (type === "click" ? !menu.contains(target) : key === "Escape")) menu.open = false;
+    if (target.closest("dialog")) return;
+    for (const menu of document.querySelectorAll(".menu[open]")) {
+      if (type === "keydown" ? key !== "Escape" : menu.contains(target)) continue;
+      if (type === "keydown") menu.querySelector("summary").focus();
+      menu.open = false;
+    }
   });
 }
 document.addEventListener("htmx:afterSwap", () => {

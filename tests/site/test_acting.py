@@ -26,7 +26,7 @@ def test_a_run_is_sent_as_its_owner_into_their_home_and_audited(slurm, as_):
     assert {user for user, _ in slurm.acted_as} == {"bob"}
     assert slurm.submissions[0].directory.startswith("/home/bob/nodeglass/runs/")
     found = as_("dana").visit("/admin/audit/?q=SUBMIT+bob")
-    assert found.column("As", "#audit-table") == ["bob on alpha"]
+    assert found.column("Unix user", "#audit-table") == ["bob on alpha"]
 
 
 def test_acting_is_off_until_it_is_configured(cluster, slurm, as_):

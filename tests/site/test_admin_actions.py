@@ -177,3 +177,9 @@ def test_an_admin_is_not_offered_the_changes_that_only_the_owner_can_send(slurm,
     offers = f"form[action$='/{job.job_id}/change/']"
     pages = (as_(name).visit(f"{BASE}/jobs/{job.job_id}/") for name in ("bob", "dana"))
     assert [bool(page.all(offers)) for page in pages] == [True, False]
+
+
+def test_only_an_admin_is_offered_to_release_what_an_admin_holds(slurm, as_):
+    slurm.add_job(job_id=7, user="bob", reason="JobHeldAdmin", priority=0)
+    for name, count in (("bob", 0), ("dana", 1)):
+        assert len(as_(name).visit("/clusters/alpha/jobs/7/").all("#verb-release")) == count

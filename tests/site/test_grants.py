@@ -167,7 +167,7 @@ def test_no_total_of_a_grant_tells_a_member_what_another_has_used(
     carol = as_("carol")
     assert not re.search(totals, all_that_is_shown(carol, shared))
     assert re.search(totals, all_that_is_shown(as_("dana"), shared))
-    assert carol.visit(PAGE).all(".amounts div") == ["In all9,000", "Used by me111"]
+    assert carol.visit(PAGE).all(".amounts div") == ["Total9,000", "Used by me111"]
     (budget,) = Api(carol.user).items("/clusters/alpha/budgets")
     assert [budget[name] for name in ("used", "committed", "remaining")] == [None] * 3
     preview = carol.visit("/benchmarks/custom/?cluster=alpha").text("#preview")
@@ -214,7 +214,7 @@ def test_a_personal_instance_that_cannot_see_others_jobs_gives_no_total(
     grant()
     used(slurm, "portal", 100)
     collect()
-    assert visit(PAGE).all(".amounts div") == ["In all5,000", "Used by me100"]
+    assert visit(PAGE).all(".amounts div") == ["Total5,000", "Used by me100"]
     assert "budget_used_seconds{" not in visit("/metrics").response.text
 
 

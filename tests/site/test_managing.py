@@ -12,7 +12,7 @@ def test_a_grant_is_entered_listed_and_deleted(as_, cluster):
     grant |= {"first_day": "2026-01-01", "last_day": "2026-12-31"}
     assert b"alpha has no account art" in dana.send(f"{GRANTS}add/", account="art", **grant).content
     listed = dana.visit(dana.send(f"{GRANTS}add/", account="ml", **grant).url)
-    assert listed.column("In all", "#grant-table") == ["5,000 GPU-hours"]
+    assert listed.column("Total", "#grant-table") == ["5,000 GPU-hours"]
     form = dana.visit(listed.link("#grant-table a"))
     assert form.attributes("input[type=date]", "value") == ["2026-01-01", "2026-12-31"]
     question = form.link("main a.danger")

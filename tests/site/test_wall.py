@@ -22,7 +22,7 @@ def test_it_shows_what_is_free_and_out_but_no_job_and_no_control(screen):
     page = screen.visit(WALL)
     assert page.all(".wall-figures p") == [
         "3 H100 free of 8",
-        "0 jobs waiting 1 running",
+        "0 jobs pending 1 running",
         "1 node out of service",
     ]
     assert not page.all("header nav, main a, main input, main button")

@@ -65,11 +65,12 @@ def measure(settings, position):
     mesh = init_device_mesh("cpu", shape, mesh_dim_names=("pp", "dp", "tp"))
     concatenate = DeviceMesh._concatenate
     with (
-        mock.patch.object(module, "init_device_mesh", lambda *_, **__: mesh),
-        mock.patch.object(schedules, "_batch_p2p", lambda *_, **__: []),
+        mock.patch.object(module, "init_device_mesh", return_value=mesh),
+        # A mock would keep the tensors of its calls, which would then count as memory.
+        mock.patch.object(schedules, "_batch_p2p", lambda *_, **__: []),  # noqa: PT008
         mock.patch.object(torch.nn.Module, "to_empty", allocate),
         # DTensor works out shapes on whole tensors, which would count if they shared our mode.
-        mock.patch("torch.distributed.tensor._sharding_prop.detect_fake_mode", lambda: None),
+        mock.patch("torch.distributed.tensor._sharding_prop.detect_fake_mode", return_value=None),
         mock.patch.object(DeviceMesh, "_concatenate", unset_fake_temporarily()(concatenate)),
         FakeTensorMode(allow_non_fake_inputs=True),
         Tracker() as tracker,
@@ -78,7 +79,7 @@ def measure(settings, position):
         built_mib = tracker.peak_mib()
         if settings.pp > 1:
             without_neighbours(trainer, settings)
-        with mock.patch("torch._subclasses.FakeTensor.item", lambda _: 1.0, create=True):
+        with mock.patch("torch._subclasses.FakeTensor.item", return_value=1.0, create=True):
             for number in (1, 2):
                 trainer.step(number)
     return {"built_mib": built_mib, "peak_mib": tracker.peak_mib()}

@@ -27,7 +27,7 @@ _STATES = {
     "unsuccessful": "Failed in any way",
     **{state.lower(): formatting.state_name(state) for state in SINGLE_STATES},
 }
-_SINCE = {"1h": "hour", "12h": "12 hours", "1d": "day", "7d": "week", "30d": "30 days"}
+_SINCE = {"1h": "hour", "12h": "12 hours", "1d": "24 hours", "7d": "week", "30d": "30 days"}
 _SORTS = {
     f"{sign}{column.key}": column.label
     for column in COLUMNS.values()

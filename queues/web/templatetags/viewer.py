@@ -1,6 +1,7 @@
 """These filters give templates the facts that depend on who is viewing."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from django import template
 
@@ -9,8 +10,10 @@ from queues.access.identities import Identity, Viewer, identity
 from queues.access.permissions import Access
 from queues.collector import progress
 from queues.limits import account_report
-from queues.models import Cluster, Person, Reservation
+from queues.models import Cluster, Person
 from queues.past import coverage
+
+_BANNERS = 3
 
 register = template.Library()
 register.filter("history_progress", progress.of_history)
@@ -19,8 +22,20 @@ register.filter("rollup_progress", progress.of_rollups)
 
 
 @register.filter
-def maintenance_for(cluster: Cluster, viewer: Viewer) -> list[Reservation]:
-    return visibility.visible_maintenance(Access(cluster, identity(viewer, cluster)))
+def maintenance_for(cluster: Cluster, viewer: Viewer) -> dict[str, Any]:
+    """Returns the windows of the next day, and of the later ones the first and the widest."""
+    windows = visibility.visible_maintenance(Access(cluster, identity(viewer, cluster)))
+    near = [one for one in windows if one.is_within_a_day]
+    later = [one for one in windows if not one.is_within_a_day]
+    banners = sorted(near, key=lambda one: -len(one.node_names))[:_BANNERS]
+    widest = max(later, key=lambda one: len(one.node_names), default=None)
+    named = [one for one in later if one in (later[0], widest)]
+    return {
+        "near": [one for one in near if one in banners],
+        "more_near": len(near) - len(banners),
+        "later": named,
+        "more_later": len(later) - len(named),
+    }
 
 
 @register.filter

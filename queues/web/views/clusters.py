@@ -37,9 +37,9 @@ def overview(request: HttpRequest) -> HttpResponse:
 def _overview(request: HttpRequest, failures: list[Failure]) -> HttpResponse:
     cards = [_card(request.user, cluster) for cluster in visible_clusters(request.user)]
     has_bars = not all(card["nodes_are_private"] for card in cards)
-    has_gpus = any(card["capacity"].models for card in cards)
-    legend = [status for status in Status if has_bars and (has_gpus or status != Status.SHARED)]
-    legend = [status for status in legend if status not in OF_THE_PAST]
+    # A bar draws what is suspended or shared in the colour of others' jobs.
+    left_out = {*OF_THE_PAST, Status.SUSPENDED, Status.SHARED}
+    legend = [status for status in Status if has_bars and status not in left_out]
     context: dict[str, Any] = {"cards": cards, "legend": legend}
     if mine := [card["access"] for card in cards if card["access"].identity.user]:
         has_failures = any(card["last_day"]["failed"] for card in cards)

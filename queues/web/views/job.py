@@ -28,6 +28,7 @@ from queues.jobs.details import details_are_due
 from queues.jobs.failures import ArrayFailures, Failure
 from queues.models import Diagnosis, Job, JobDetails
 from queues.scheduler import dependencies, job_ids, states, tres
+from queues.scheduler.actions import ActionType
 from queues.web.jobs import efficiency, exit_status, resources, timeline
 from queues.web.maps.cells import CellRenderer
 from queues.web.views import job_history, job_output, job_usage, new_jobs
@@ -82,6 +83,12 @@ def _jobs(access: Access) -> QuerySet[Job]:
     return access.cluster.jobs.filter(job_q(access))
 
 
+def _verbs(job: Job, is_admin: bool) -> list[ActionType]:
+    """Returns the actions to offer. Slurm does not let an owner release what an admin holds."""
+    is_locked = job.reason == "JobHeldAdmin" and not is_admin
+    return [verb for verb in targets.verbs_for(job) if verb != ActionType.RELEASE or not is_locked]
+
+
 def _may_act_on(request: HttpRequest, access: Access, job: Job) -> bool:
     return job.user == access.identity.user and not acting.why_denied(request.user, access.cluster)
 
@@ -121,7 +128,7 @@ def _render(
         "me": access.identity,
         "obstacle": job.user == access.identity.user
         and acting.why_denied(request.user, job.cluster),
-        "verbs": targets.verbs_for(job) if is_admin or _may_act_on(request, access, job) else (),
+        "verbs": _verbs(job, is_admin) if is_admin or _may_act_on(request, access, job) else (),
         "may_adjust": is_admin and (job.is_waiting or job.is_holding),
         "partitions": _partitions(access, job),
         "ending": exit_status.describe(job),

@@ -14,11 +14,12 @@ from queues.jobs import listing
 from queues.jobs.failures import Failure
 from queues.jobs.filters import JobFilter
 from queues.jobs.job_list import JobList
+from queues.jobs.listing import Row
 from queues.web.jobs import causes
 from queues.web.jobs.columns import default_columns
 
 LAST_DAY = timedelta(days=1)
-_ROWS = 8
+_ROWS, _PENDING_ROWS = 8, 3
 
 
 def tables(
@@ -41,8 +42,11 @@ def tables(
     for title, (which, query) in lists.items():
         own = JobList(accesses, which, only_own=True, with_ended=bool(which.state))
         page = own.page(size=_ROWS, folded=True)
+        rows = listing.rows(own, page)
+        if page.has_next and not which.state:
+            rows = _with_pending(accesses, rows)
         # An array with failed tasks may still be in the queue, and is then listed there.
-        rows = [row for row in listing.rows(own, page) if row.job.family not in listed]
+        rows = [row for row in rows if row.job.family not in listed]
         listed.update(row.job.family for row in rows if row.tasks)
         rows, more = causes.added(rows, users)
         failures += more
@@ -57,3 +61,17 @@ def tables(
             }
         )
     return found, failures
+
+
+def _with_pending(accesses: Sequence[Access], first: list[Row]) -> list[Row]:
+    """Makes room among the first rows of the queue for jobs that cannot start, or are pending."""
+    stuck, pending = (
+        listing.rows(jobs, jobs.page(size=_PENDING_ROWS, folded=True))
+        for jobs in (
+            JobList(accesses, JobFilter(state=state), only_own=True, with_ended=False)
+            for state in ("stuck", "waiting")
+        )
+    )
+    # An array has one row, whichever of its jobs stands for it.
+    rows = (*stuck, *first[: _ROWS - len(pending)], *pending)
+    return list({row.job.family if row.tasks else -row.job.pk: row for row in rows}.values())

@@ -38,7 +38,7 @@ def test_the_factors_are_those_that_sprio_prints(slurm, sprio, why, visit):
         "Partition": 100,
         "Association": 40,
         "Job size": 23,
-        "Time waited": 3,
+        "Age": 3,
         "Site": -2,
         "Nice": -10,
     }

@@ -32,7 +32,10 @@ def test_a_wait_is_told_reason_by_reason_and_a_gap_is_not_guessed(
     collect()
     page = visit(f"/clusters/alpha/jobs/{job}/")
     codes, times = (page.column(one, "#waited-for") for one in ("In Slurm", "Time"))
-    assert codes == ["Nodeglass was not reading the queue", "QOSMaxGRESPerUser", "Priority"]
+    assert (
+        "since Nodeglass was not reading the queue" in page.column("Waited for", "#waited-for")[0]
+    )
+    assert codes == ["", "QOSMaxGRESPerUser", "Priority"]
     assert [" ".join(one.split()[:2]) for one in times] == ["1 h", "10 min", "6 min"]
 
 

@@ -50,7 +50,7 @@ def test_trends_begin_before_nodeglass_did(slurm, ran, day, cluster, collect, vi
     sample = cluster.samples.get(span_s=86400, starts_at=day)
     assert (sample.gpus, sample.gpus_allocated, sample.gpus_out) == (8, 1, 1)
     page = visit("/clusters/alpha/trends/?period=month&by=model")
-    assert "48 in all" in page.text()
+    assert "48 in total" in page.text()
     assert "from accounting" in page.response.text
 
 

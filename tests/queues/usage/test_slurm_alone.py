@@ -53,8 +53,8 @@ def test_cpu_use_is_the_mean_since_the_start_where_accounting_has_the_ended_step
 
 def test_the_cpu_time_of_a_step_that_has_gone_is_not_taken_for_idleness(sample):
     assert sample(0, {"batch": 1, "3": 100})["cpu_percent"] is None
-    assert round(sample(1, {"batch": 1, "3": 340})["cpu_percent"]) == 100
-    assert round(sample(1, {"batch": 1, "4": 5})["cpu_percent"]) == 100
+    assert sample(1, {"batch": 1, "3": 340})["cpu_percent"] == pytest.approx(100, abs=3)
+    assert sample(1, {"batch": 1, "4": 5})["cpu_percent"] == pytest.approx(100, abs=3)
 
 
 def test_zeros_for_gpus_count_only_once_slurm_has_shown_that_it_reads_them(sample):

@@ -86,9 +86,9 @@ def test_a_gap_is_drawn_as_one(visit, telemetry, collect, wait):
         wait(minutes=10)
         collect()
     page = visit(JOB)
-    assert page.attributes("#chart-gpu-use path.used", "d")[0].count("M") == 2
+    assert page.attributes("#chart-gpu-usage path.used", "d")[0].count("M") == 2
     assert any(
-        "Not measured" in tip for tip in page.attributes("#chart-gpu-use .tip", "aria-label")
+        "Not measured" in tip for tip in page.attributes("#chart-gpu-usage .tip", "aria-label")
     )
 
 

@@ -251,10 +251,10 @@ def test_maintenance_is_a_quiet_line_until_its_last_day_and_then_a_banner(slurm,
     assert not visit("/").all("p.maintenance")
 
 
-def test_a_small_maintenance_does_not_hide_a_later_large_one(slurm, look):
+def test_one_maintenance_does_not_hide_another(slurm, look):
     for hours, nodes in ((10, "n1"), (20, "n2"), (30, "n[1-2]")):
         slurm.add_reservation(f"in-{hours}", nodes, starts_in_h=hours, flags=("MAINT",))
-    assert look().all("p.maintenance a") == ["in-10"]
+    assert look().all("p.maintenance a") == ["in-10", "in-20"]
     assert look().text(".maintenance-ahead").startswith("Maintenance of 2 nodes")
 
 

@@ -37,3 +37,13 @@ def test_only_an_operator_of_slurm_gets_the_admin_tab(slurm, collect, visit):
     assert visit(visit("/profile/").link("#reports")).text("h1") == "Reports"
     Cluster.objects.update(is_read_by_operator=True)
     assert "Admin" in visit("/").all("header nav a")
+
+
+def test_running_jobs_do_not_crowd_out_pending_ones(slurm, collect, visit):
+    slurm.add_node("n1")
+    slurm.add_job(job_id=1, name="pending", reason="Dependency")
+    slurm.add_job(job_id=2, name="stuck", reason="DependencyNeverSatisfied")
+    for number in range(10, 22):
+        slurm.add_job(job_id=number, name="running", on="n1")
+    collect()
+    assert visit("/").column("Name", "#live-table") == ["stuck", *["running"] * 6, "pending"]

@@ -36,7 +36,7 @@ def test_a_nodes_history_has_its_outages_and_not_its_everyday(slurm, collect, vi
         slurm.add_node("n1", **fields)
         collect()
     page = visit("/clusters/alpha/nodes/n1/")
-    assert page.column("Became", "#event-table") == ["In service", "Down", "Draining", "Draining"]
+    assert page.column("State", "#event-table") == ["In service", "Down", "Draining", "Draining"]
     assert page.column("Reason", "#event-table") == ["", "Not responding", "fan ordered", "fan"]
 
 
@@ -108,3 +108,13 @@ def test_a_count_stands_apart_from_a_model_that_begins_with_a_digit(slurm, colle
     page = visit("/clusters/alpha/nodes/n1/")
     assert "4 × 1g.10gb" in page.all(".facts dd")
     assert page.column("GPUs") == ["2 × 1g.10gb"]
+
+
+def test_a_node_is_drained_once_its_jobs_have_ended(slurm, collect, visit):
+    slurm.add_node("n1", state="IDLE", flags=("DRAIN",))
+    slurm.add_node("n2", state="MIXED", flags=("DRAIN",))
+    collect()
+    assert visit("/clusters/alpha/nodes/").all("#node-table .state") == [
+        "Drained",
+        "Mixed, draining",
+    ]

@@ -33,7 +33,7 @@ def test_it_jumps_to_the_one_thing_meant(web, typed, url):
 
 def test_otherwise_it_lists_what_matches(visit):
     assert visit("/search/?q=pu1").all(".hits a") == ["Node gpu1 on alpha", "Node gpu10 on alpha"]
-    assert visit("/search/?q=token").all(".hits a")[0] == "Job 12 tokenize waiting, bob, on alpha"
+    assert visit("/search/?q=token").all(".hits a")[0] == "Job 12 tokenize pending, bob, on alpha"
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_a_sweep_is_one_job_and_ends_or_regresses_once(
     bob.send(PAGE, topics=[Topic.SWEEP_REGRESSED], channels=["mail"], address="bob@example.org")
     assert measure(101) == []
     (subject,) = measure(50)
-    assert subject.endswith("(T) has ended: 3 succeeded. Points that regressed: 1")
+    assert subject.endswith("(T) has ended: 3 succeeded. Configurations that regressed: 1")
 
 
 def test_a_budget_that_runs_out_soon_is_told_to_its_members_once(subscribe, slurm, mail):
