@@ -42,7 +42,11 @@ def test_a_selection_is_held_released_and_cancelled(page, go, lab):
     ids = [lab.submit("alice", *later), lab.submit("alice", *later, "--array=1,3,10-20:5%2")]
     go("/jobs/?cluster=lab&q=chosen")
     for verb in ("Hold", "Release", "Cancel"):
-        shown = "Held by its owner" if verb == "Release" else re.compile("Told to start later|^$")
+        shown = (
+            "Held by its owner JobHeldUser"
+            if verb == "Release"
+            else re.compile("Told to start later|^$")
+        )
         expect(page.locator("#job-table td:last-child")).to_have_text([shown] * 2)
         page.get_by_label("Select all").check()
         act(page, verb)
@@ -53,8 +57,9 @@ def test_a_selection_is_held_released_and_cancelled(page, go, lab):
     expect(page.locator(".tasks")).to_have_text("5 cancelled")
 
 
-def test_slurms_refusal_is_shown(page, go, lab):
-    go(f"/clusters/lab/jobs/{lab.id_of('pending-admin-held')}/")
+def test_slurms_refusal_is_shown(page, go):
+    go("/jobs/?cluster=lab&q=pending-admin-held")
+    page.get_by_label("Select all").check()
     act(page, "Release")
     expect(page.locator("#answers")).to_contain_text("Access/permission denied")
 

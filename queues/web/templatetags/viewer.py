@@ -31,6 +31,7 @@ def maintenance_for(cluster: Cluster, viewer: Viewer) -> dict[str, Any]:
     widest = max(later, key=lambda one: len(one.node_names), default=None)
     named = [one for one in later if one in (later[0], widest)]
     return {
+        "first": windows[:1],
         "near": [one for one in near if one in banners],
         "more_near": len(near) - len(banners),
         "later": named,

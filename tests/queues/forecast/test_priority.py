@@ -34,7 +34,7 @@ def test_the_factors_are_those_that_sprio_prints(slurm, sprio, why, visit):
     )
     assert why(job)["priority_factors"] == {
         "Fair share": 1250,
-        "Resources": 626,
+        "TRES": 626,
         "Partition": 100,
         "Association": 40,
         "Job size": 23,

@@ -139,7 +139,7 @@ def test_efficiency_comes_from_what_the_steps_measured(slurm, look):
 def test_what_was_not_measured_has_no_efficiency(slurm, look):
     slurm.add_past_job(job_id=1)
     slurm.reports[1] = JobDetailsRecord(requested_tres="", steps=(step("batch"),))
-    assert "Accounting measured no use" in look().text("#resources")
+    assert "Accounting measured no usage" in look().text("#resources")
 
 
 def test_many_looks_cost_slurm_one_question(slurm, running, look, wait, monkeypatch):
