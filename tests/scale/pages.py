@@ -82,7 +82,7 @@ def _rows(answers):
 
 def _in_a_browser(port, cookies, collect):
     """Returns the longest of five waits, with an empty cache, until a block can be clicked."""
-    if not (program := shutil.which("chromium")):
+    if not (program := shutil.which("chromium") or shutil.which("chromium-headless-shell")):
         return "not measured: no chromium"
     times, url = [], f"http://localhost:{port}"
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
