@@ -28,6 +28,7 @@ urlpatterns = [
     path("benchmarks/<slug:name>/slow-nodes/", node_checks.new_node_check, name="new_survey"),
     path("sweeps/<int:pk>/", sweeps.sweep_detail, name="sweep"),
     path("sweeps/<int:pk>/change/", sweeps.change_sweep, name="change_sweep"),
+    path("sweeps/<int:pk>/settings/", sweeps.sweep_settings, name="sweep_settings"),
     path("sweeps/<int:pk>/history/", history.sweep_history, name="sweep_history"),
     path("suites/<slug:name>/", suites.new_suite_run, name="new_suite_run"),
     path("suite-runs/<int:pk>/", suites.suite_run_detail, name="suite_run"),

@@ -55,7 +55,6 @@ def summary(person: Person, sweep: Sweep) -> dict[str, Any]:
         "pinned_points": own.count(),
         "measured_points": measured.values("point", "hardware").distinct().count(),
         "pinned_by_others": others.distinct().count(),
-        "hardware": next(iter(sweep.runs.values_list("hardware", flat=True)[:1]), ""),
         "can_be_pinned": person.may_change and measured.exists(),
     }
 

@@ -104,7 +104,7 @@ def create(
 @transaction.atomic
 def name_hardware(sweep: Sweep, hardware: str) -> None:
     """Sets an import's hardware. Whoever has pinned the import keeps it as a baseline."""
-    hardware = " ".join(hardware.replace("\0", " ").split())[:MAX_HARDWARE]
+    hardware = " ".join(hardware.split())
     sweep.runs.update(hardware=hardware)
     sweep.baselines.update(hardware=hardware)
     sweep.change(regressions=None)

@@ -2,22 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from launcher.core import targets
 from launcher.core.targets import Target
 from launcher.models import Run, Sweep
 from launcher.results import rows
 from launcher.verdicts import ceilings
 from launcher.verdicts.findings import Finding, Grade
-from queues import text_files, units
+from queues import units
 from queues.units import with_unit
-
-
-def replace(sweep: Sweep, text: str) -> None:
-    """Gives a sweep other targets, or raises ValueError. A worker then counts its misses again."""
-    text = text_files.plain_lines(text.replace("\0", "")).strip()
-    points = [run.parameters for run in sweep.runs.filter(repeat=1).only("values", "traits")]
-    targets.check(text, sweep.template.spec, sweep.figures, points)
-    sweep.change(typed={**sweep.typed, targets.FIELD: text})
 
 
 def count_misses(sweep: Sweep) -> int:

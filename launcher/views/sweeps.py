@@ -1,6 +1,5 @@
 from typing import Any
 
-from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.core.paginator import Paginator
@@ -12,12 +11,11 @@ from django.views.decorators.http import require_POST
 from django_htmx.http import HTMX_STOP_POLLING
 
 from launcher import catalog, tasks, visibility
-from launcher.core import targets
 from launcher.models import Baseline, Run, Sweep
-from launcher.results import baselines, imports, progress
-from launcher.running import recurrence, retries, sweeps
+from launcher.results import baselines, progress
+from launcher.running import retries, sweeps
+from launcher.settings_form import SettingsForm
 from launcher.suites import catalog as suite_catalog
-from launcher.verdicts import target_checks
 from launcher.views import node_checks, results
 from queues.access import audit
 from queues.access.visibility import visible_clusters
@@ -94,28 +92,24 @@ def sweep_detail(request: HttpRequest, pk: int) -> HttpResponse:
 
 
 def settings_context(request: HttpRequest, sweep: Sweep) -> dict[str, Any]:
-    """Returns the context of the panel on sharing, baselines and recurrence."""
+    """Returns the context of the Settings menu, and of the notes on what is set there."""
     me, origin = person(request), sweep.origin_id or sweep.pk
     series = visibility.visible_sweeps(me).filter(Q(pk=origin) | Q(origin=origin))
+    is_mine = sweep.owner_id == me.pk and me.may_change
     return {
         "sweep": sweep,
-        "is_mine": sweep.owner_id == me.pk and me.may_change,
+        "is_mine": is_mine,
         "may_read_texts": visibility.may_read_texts(me, sweep),
         **baselines.summary(me, sweep),
         "occurrences": list(series.values_list("pk", flat=True)[: results.MAX_COMPARED]),
-        "sharings": Sweep.Sharing.choices,
-        "intervals": Sweep.Every.choices,
-        "recurs_at": timezone.localtime(sweep.next_at or sweep.created_at).time(),
+        "settings_form": SettingsForm(sweep) if is_mine else None,
         "other_zone": sweep.time_of_day and sweep.time_zone != timezone.get_current_timezone_name(),
-        "typed_targets": sweep.typed.get(targets.FIELD, ""),
-        "target_example": targets.example(sweep.figures),
     }
 
 
 @require_POST
 def change_sweep(request: HttpRequest, pk: int) -> HttpResponse:
     me, (action, _, value) = person(request), request.POST.get("action", "").partition(" ")
-    value = value or request.POST.get("value", "")
     allowed = visibility.visible_sweeps if action in ("pin", "unpin") else visibility.own_sweeps
     sweep = get_object_or_404(allowed(me), pk=pk)
     match action:
@@ -134,28 +128,10 @@ def change_sweep(request: HttpRequest, pk: int) -> HttpResponse:
                 messages.warning(request, f"Nothing was submitted. {why}")
                 return redirect(sweep)
             retries.rerun(sweep, retries.RERUN_FILTERS[value])
-        case "share" if value in Sweep.Sharing.values:
-            for one in (sweep, *sweep.recurrences.all()):
-                one.change(sharing=value)
-        case "recur" if value in ("", *map(str, Sweep.Every.values)) and not sweep.is_import:
-            try:
-                at = forms.TimeField(required=False).clean(request.POST.get("at"))
-            except forms.ValidationError:
-                messages.warning(request, "Nothing was changed. Write the time like 03:00.")
-            else:
-                recurrence.schedule(sweep, int(value) if value else None, at)
-        case "targets":
-            try:
-                target_checks.replace(sweep, value)
-            except ValueError as error:
-                context = {"sweep": sweep, "typed": value, "error": str(error)}
-                return render(request, "launcher/targets.html", context)
         case "pin":
             baselines.pin(me, sweep)
         case "unpin":
             baselines.unpin(me, sweep)
-        case "hardware" if sweep.is_import:
-            imports.name_hardware(sweep, value)
         case "delete":
             if sweeps.delete(sweep):
                 audit.note(me, "delete sweep", f"Sweep {pk}", request=request)
@@ -165,6 +141,26 @@ def change_sweep(request: HttpRequest, pk: int) -> HttpResponse:
         case _:
             raise Http404
     audit.note(me, f"{action} sweep", f"Sweep {pk}", value[:200], request=request)
-    enqueue(tasks.dispatch_sweep, pk)
+    return _dispatch_and_return(request, sweep)
+
+
+@require_POST
+def sweep_settings(request: HttpRequest, pk: int) -> HttpResponse:
+    me = person(request)
+    sweep = get_object_or_404(visibility.own_sweeps(me), pk=pk)
+    form = SettingsForm(sweep, request.POST)
+    if not form.is_valid():
+        context = {"sweep": sweep, "settings_form": form, "back": request.POST.get("next", "")}
+        return render(request, "launcher/settings.html", context)
+    for name, value in form.save().items():
+        detail = f"{name}: {value or 'none'}"[:200]
+        audit.note(me, "change sweep", f"Sweep {pk}", detail, request=request)
+    messages.success(request, "The settings are saved.")
+    return _dispatch_and_return(request, sweep)
+
+
+def _dispatch_and_return(request: HttpRequest, sweep: Sweep) -> HttpResponse:
+    """Lets a worker act on a change, and goes back to the page on which it was made."""
+    enqueue(tasks.dispatch_sweep, sweep.pk)
     back = request.POST.get("next")
     return redirect(safe_redirect_url(back, "sweeps") if back else sweep)

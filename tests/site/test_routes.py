@@ -15,6 +15,7 @@ from queues.jobs import actions, will_run
 from queues.models import Action, AuditEntry, FileRequest, Grant
 from queues.scheduler.actions import ActionType
 from queues.scheduler.records import LimitRecord
+from tests.support.forms import save_settings
 from tests.support.pages import every_route
 
 SECRET = "s3cret"
@@ -77,6 +78,7 @@ ROUTES = {
     "logout": ((), ALL, "POST"),
     "change_run": (("RUN",), {"bob"}, "POST"),
     "change_sweep": (("SWEEP",), {"bob"}, "POST"),
+    "sweep_settings": (("SWEEP",), {"bob"}, "POST"),
     "change_suite_run": (("SUITE",), {"bob"}, "POST"),
     "make_key": (("alpha",), set(), "POST"),  # this cluster uses sudo
     "unlock": (("BOB",), ADMIN, "POST"),
@@ -260,9 +262,7 @@ def test_view_as_is_audited_and_ends_with_the_admins_role(bobs, as_):
 @pytest.mark.parametrize("sharing", Sweep.Sharing.values)
 @pytest.mark.parametrize("who", ["bob", "carol", "sam", "dana", "viewing"])
 def test_results_and_texts_are_private_until_shared(bobs, as_, who, sharing):
-    as_("bob").post(
-        reverse("change_sweep", args=[bobs["SWEEP"]]), {"action": "share", "value": sharing}
-    )
+    save_settings(as_("bob"), Sweep.objects.get(pk=bobs["SWEEP"]), sharing=sharing)
     browser = as_("dana" if who == "viewing" else who)
     if who == "viewing":
         browser.post(reverse("view_as", args=[bobs["BOB"]]))

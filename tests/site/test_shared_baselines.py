@@ -3,6 +3,7 @@
 import pytest
 
 from launcher.models import Sweep
+from tests.support.forms import save_settings
 from tests.support.searching import settle
 
 
@@ -24,12 +25,13 @@ def test_a_shared_baseline_keeps_its_secrets_and_warns_its_owner(measured, as_):
 
     his, hers = measured("bob", "TOKEN=hush"), measured("carol", "")
     bob, path = as_("bob"), f"/sweeps/{his.pk}/change/"
-    bob.send(path, action="share results")
+    save_settings(bob, his, sharing="results")
     as_("carol").send(path, action="pin")
     assert reason().endswith("differs in its environment variables.")
     assert "1 other person has pinned it" in bob.visit(his.get_absolute_url()).text("#deletion")
 
     Sweep.objects.update(regressions=1)
-    bob.send(path, action="share private")
+    with bob.workers():
+        save_settings(bob, his, sharing="private")
     assert reason().endswith("no longer shared with you.")
     assert Sweep.objects.get(pk=hers.pk).regressions != 1

@@ -1,11 +1,11 @@
-"""Sending a sweep's form as a browser without JavaScript does."""
+"""Sending a sweep's forms as a browser without JavaScript does."""
 
 from tests.support.pages import Page
 
 
-def values_of(page):
+def values_of(page, form="#sweep-form"):
     """What the form would send as it stands."""
-    form, values = page.html.select_one("#sweep-form"), {}
+    form, values = page.html.select_one(form), {}
     for field in form.select("input[name]:not([type=file]), textarea, select"):
         if field.get("type") in ("checkbox", "radio") and not field.has_attr("checked"):
             continue
@@ -27,3 +27,12 @@ def press(web, page, action="submit", **typed):
 
 def submit(web, path, **typed):
     return press(web, Page(web.get(path, typed)))
+
+
+def save_settings(web, sweep, **typed):
+    """Changes these fields under the sweep's Settings, and returns the page that follows."""
+    page = Page(web.get(f"/sweeps/{sweep.pk}/", follow=True))
+    (path,) = page.attributes("#own-settings", "action")
+    shown = values_of(page, "#own-settings")
+    assert typed.keys() <= shown.keys()
+    return Page(web.post(path, shown | typed, follow=True))

@@ -172,8 +172,7 @@ def fill(folder):
     pinned = submit("compress", title="Pinned", memory="1G, 2G", repeats=2, concurrency=8)
     cluster.finish(slurm, clock, pinned, lambda run: f"size: {6000 // run.values['level']}")
     change(pinned, "pin")
-    change(pinned, "recur 7")
-    change(pinned, "share results")
+    post(f"/sweeps/{pinned.pk}/settings/", every_days=7, sharing="results")
     logs = {"reduce": samples.nccl(), "gather": samples.nccl("all_gather_perf", "ab")}
     change(imported("Imported", **logs), "pin")
     imported("Imported again", reduce=logs["reduce"])

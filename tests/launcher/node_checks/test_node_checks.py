@@ -150,18 +150,6 @@ def test_a_search_recurs_and_its_latest_result_counts(ask, wait, visit):
     assert visit("/clusters/alpha/nodes/n2/").all("#speed .verdict") == ["Normal", "Slow"]
 
 
-def test_the_verdicts_of_every_occurrence_are_shared_or_private_with_their_search(ask, wait, web):
-    ask()
-    first = settle()
-    recurrence.schedule(first, 1)
-    wait(days=1)
-    recurrence.recur(first.pk)
-    settle()
-    for sharing, shared in (("results", 8), ("private", 0)):
-        web.post(f"/sweeps/{first.pk}/change/", {"action": f"share {sharing}"})
-        assert NodeResult.objects.filter(node_check__is_shared=True).count() == shared
-
-
 def test_a_large_matrix_keeps_to_the_blamed_node_and_its_partners(ask, slurm, visit):
     for number in range(5, 61):
         slurm.add_node(f"n{number}", gpus=2)

@@ -27,8 +27,8 @@ def imported(send_logs):
 
 @pytest.fixture
 def change(web):
-    def changing(sweep, action, value=""):
-        sent = web.post(f"/sweeps/{sweep.pk}/change/", {"action": action, "value": value})
+    def changing(sweep, action):
+        sent = web.post(f"/sweeps/{sweep.pk}/change/", {"action": action})
         assert sent.status_code == 302
         return sweep
 

@@ -6,6 +6,7 @@ import io
 import pytest
 
 from tests.launcher.logs import samples
+from tests.support.forms import save_settings
 from tests.support.nccl_logs import nccl, three
 
 HALF, SAME, NONE = "−50.0%", "+0.0%", "no baseline"
@@ -56,15 +57,15 @@ def test_without_hardware_logs_of_other_hosts_are_not_compared(imported, pin, ag
 
 
 def test_logs_that_name_no_host_are_compared_once_their_hardware_is_named(
-    imported, pin, change, against, visit
+    imported, pin, web, against, visit
 ):
     first = pin(imported({"a.log": collective(1)}, "osu"))
     sweep = imported({"a.log": collective(2)}, "osu")
     assert against(sweep) == [NONE]
     assert "hardware is not named" in visit(sweep.get_absolute_url()).text("#unmatched")
-    change(sweep, "hardware", " Rome ")
+    save_settings(web, sweep, hardware=" Rome ")
     assert "Hardware (not named there, Rome here)" in visit(sweep.get_absolute_url()).text()
-    change(first, "hardware", "rome")
+    save_settings(web, first, hardware="rome")
     assert against(sweep) == ["+100.0%"]
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from launcher.models import Run, Sweep
+from tests.support.forms import save_settings
 
 SAME, NONE = "+0.0%", "no baseline"
 VARIED = {
@@ -71,7 +72,7 @@ def test_a_rerun_with_more_time_is_still_the_same_point(
     end("", "TIMEOUT", sweep.runs.filter(point=1))
     end("answer: 200", runs=sweep.runs.filter(point=2))
     tick()
-    change(sweep, "rerun", "timed-out")
+    change(sweep, "rerun timed-out")
     tick()
     end("answer: 100")
     tick()
@@ -89,8 +90,8 @@ def test_pinning_replaces_only_the_like_points(measure, pin, change, against, vi
     assert against(later) == [SAME, NONE, NONE]
 
 
-def test_occurrences_are_compared_point_by_point(measure, change, tick, end, against):
-    change(measure(by_point, memory="1G, 2G"), "recur", "1")
+def test_occurrences_are_compared_point_by_point(measure, web, tick, end, against):
+    save_settings(web, measure(by_point, memory="1G, 2G"), every_days=1)
     tick(days=1)
     tick()
     end(lambda run: f"answer: {by_point(run)}")

@@ -10,6 +10,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError
 
 from launcher.models import Run, Sweep
+from tests.support.forms import save_settings
 from tests.support.pages import Page
 
 TABLE = "#point-table"
@@ -122,7 +123,7 @@ def test_a_baseline_holds_only_for_like_settings_and_hardware(measure, web, slur
 
 def test_a_recurring_sweep_learns_its_noise_from_its_history(measure, web, tick, end):
     origin = measure(lambda run: 100)
-    web.post(f"/sweeps/{origin.pk}/change/", {"action": "recur", "value": 1})
+    save_settings(web, origin, every_days=1)
     for answer in (101, 99, 100, 94):
         tick(days=1)
         tick()

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from launcher.models import Sweep
 from launcher.running import recurrence
-from tests.support.pages import Page
+from tests.support.forms import save_settings
 
 BERLIN = ZoneInfo("Europe/Berlin")
 
@@ -17,9 +17,7 @@ def recur(measure, web):
     web.cookies["zone"] = "Europe/Berlin"
 
     def asking(days, at):
-        asked = {"action": "recur", "value": days, "at": at}
-        response = web.post(f"/sweeps/{sweep.pk}/change/", asked, follow=True)
-        return Page(response), Sweep.objects.get(pk=sweep.pk)
+        return save_settings(web, sweep, every_days=days, at=at), Sweep.objects.get(pk=sweep.pk)
 
     return asking
 

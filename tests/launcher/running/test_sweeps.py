@@ -9,6 +9,7 @@ from queues.scheduler.backend import NotConnected
 from queues.scheduler.records import LimitRecord, QosRecord
 from queues.scheduler.submissions import Outcome, SubmitResult
 from tests.support.fake import now
+from tests.support.forms import save_settings
 
 OK = "answer: 1"
 
@@ -204,11 +205,11 @@ def test_only_a_finished_sweep_can_be_deleted(start, act, end, tick):
     assert not Sweep.objects.exists()
 
 
-def test_it_recurs_once_per_interval_and_not_over_itself(start, act, end, tick):
+def test_it_recurs_once_per_interval_and_not_over_itself(start, web, end, tick):
     sweep = start(2)
     end(OK)
     tick()
-    act("recur", value=1)
+    save_settings(web, sweep, every_days=1)
     counts = []
     for span in ({"hours": 23}, {"days": 3}, {"minutes": 1}, {"days": 1}):
         tick(**span)
@@ -251,14 +252,3 @@ def test_a_sweep_opens_and_ends_after_its_reader_has_gone(start, end, tick, visi
     end(OK)
     tick()
     assert "No module named" in visit(Run.objects.get().get_absolute_url()).text("#cause")
-
-
-def test_making_a_recurring_sweep_private_covers_its_occurrences(start, act, end, tick):
-    start(1)
-    end(OK)
-    tick()
-    act("share", value="all")
-    act("recur", value=1)
-    tick(days=1)
-    act("share", value="private")
-    assert [sweep.sharing for sweep in Sweep.objects.all()] == ["private"] * 2

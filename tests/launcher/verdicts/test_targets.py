@@ -2,6 +2,7 @@ import pytest
 
 from launcher.core import catalog, targets
 from launcher.models import Run, Sweep
+from tests.support.forms import save_settings
 from tests.support.pages import Page
 
 NCCL = catalog.read(catalog.BUILT_IN / "nccl-tests").spec
@@ -74,12 +75,13 @@ def test_a_miss_shows_on_the_sweep_its_run_and_the_list(measure, web):
 
 
 def test_targets_can_be_set_afterwards_and_a_bad_one_is_kept(measure, web, workers):
-    path = f"/sweeps/{measure(lambda _: 42).pk}/change/"
-    page = Page(web.post(path, {"action": "targets", "value": "anser >= 50"}))
-    assert ("Did you mean" in page.text(".error"), page.text("#typed")) == (True, "anser >= 50")
+    sweep = measure(lambda _: 42)
+    page = save_settings(web, sweep, targets="anser >= 50")
+    assert "Did you mean" in page.text(".error")
+    assert page.text("#id_targets") == "anser >= 50"
     for typed, misses in (("answer >= 50", 1), ("", 0)):
         with workers():
-            web.post(path, {"action": "targets", "value": typed})
+            save_settings(web, sweep, targets=typed)
         assert Sweep.objects.get().misses == misses
 
 

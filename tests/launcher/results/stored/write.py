@@ -31,7 +31,7 @@ def test_write(measure, imported, pin, change, post, tick, end):
     end("", "TIMEOUT", sweep.runs.filter(point=1))
     end("answer: 10", runs=sweep.runs.filter(point=2))
     tick()
-    change(sweep, "rerun", "timed-out")
+    change(sweep, "rerun timed-out")
     tick()
     end("answer: 5")
     tick()

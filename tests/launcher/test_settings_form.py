@@ -1,0 +1,33 @@
+"""Changing a sweep's targets, schedule and sharing with one Save."""
+
+from launcher.models import Sweep
+from queues.models import AuditEntry
+from tests.support.forms import save_settings, values_of
+
+
+def test_one_save_stores_every_field(measure, web):
+    page = save_settings(web, measure(lambda _: 42), targets="answer >= 50", every_days=7)
+    sweep = Sweep.objects.get()
+    assert (sweep.typed["figure-targets"], sweep.every_days) == ("answer >= 50", 7)
+    assert "The settings are saved." in page.text()
+
+
+def test_a_bad_field_saves_nothing_and_keeps_all_that_was_typed(measure, web):
+    page = save_settings(web, measure(lambda _: 42), targets="anser", every_days=7, at="04:30")
+    kept = values_of(page, "#own-settings")
+    assert [kept[name] for name in ("targets", "every_days", "at")] == [["anser"], ["7"], ["04:30"]]
+    assert Sweep.objects.get().every_days is None
+
+
+def test_saving_in_another_time_zone_leaves_the_schedule_alone(measure, web):
+    sweep = measure(lambda _: 42)
+    web.cookies["zone"] = "Europe/Berlin"
+    save_settings(web, sweep, every_days=1, at="02:30")
+    web.cookies["zone"] = "Asia/Tokyo"
+    save_settings(web, sweep, targets="answer >= 50\r\nanswer >= 60")
+    save_settings(web, sweep)
+    sweep = Sweep.objects.get()
+    assert (f"{sweep.time_of_day:%H:%M}", sweep.time_zone) == ("02:30", "Europe/Berlin")
+    noted = AuditEntry.objects.filter(action="change sweep").order_by("pk")
+    assert [one.detail.partition(":")[0] for one in noted] == ["every_days", "at", "targets"]
+    assert len(sweep.targets) == 2
