@@ -28,7 +28,7 @@ class NodeHardware:
     max_gpu_memory_mib: int | None = None
     gpu_lacks_bfloat16: bool = False
     gpu_is_slice: bool = False  # of a card, by MIG or vGPU
-    max_time_s: int | None = None  # of a job in its partition
+    max_time_s: int | None = None  # that the partition and the QOS or account allow a job
 
     @classmethod
     def of(cls, cpus: int, threads: int, memory_mib: int, gpu_count: int, gpu_model: str) -> Self:

@@ -21,7 +21,7 @@ from queues.forecast.cluster_view import ClusterView
 from queues.forecast.defaults import memory_limits
 from queues.forecast.node_table import Hardware, NodeInfo
 from queues.limits.demand import Demand
-from queues.limits.descriptions import Quota
+from queues.limits.descriptions import Quota, longest_time_s
 from queues.models import Partition
 from queues.scheduler import hostlist
 
@@ -171,13 +171,13 @@ class Destination:
         return NodeSelection(model or "", frozenset(names), usual)
 
     def _usable(self, node: Hardware, model: str) -> NodeHardware:
-        """Returns as much of a node as the partition lets one job have."""
+        """Returns as much of a node as the partition lets one job have, and for how long."""
         per_cpu, per_node = memory_limits(self.partition, self.access.cluster.scheduling)
         cpus = int(min(node.cpus, self.partition.max_cpus_per_node or math.inf))
         memory = int(min(node.memory_mib, per_node, per_cpu * cpus))
         found = NodeHardware.of(cpus, node.threads_per_core, memory, node.gpus_of(model), model)
-        longest = self.partition.max_time_s
-        return replace(found, max_time_s=int(longest) if longest and longest < math.inf else None)
+        longest = min(self.partition.max_time_s or math.inf, longest_time_s(self.quotas))
+        return replace(found, max_time_s=int(longest) if longest < math.inf else None)
 
 
 def _is_built_for(node: Hardware, asked: Resources) -> bool:

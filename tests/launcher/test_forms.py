@@ -241,8 +241,10 @@ def test_a_yes_or_no_is_a_menu_that_keeps_what_was_typed(slurm, collect, visit, 
     assert page.all("#field-exclusive option[selected]") == [shown]
 
 
-def test_a_blank_size_follows_the_partitions_time_limit(slurm, collect, visit):
+@pytest.mark.parametrize(("partition_min", "qos_min"), [(30, 600), (600, 30)])
+def test_a_blank_size_follows_the_shorter_time_limit(slurm, collect, visit, partition_min, qos_min):
     slurm.add_node("n1")
-    slurm.all_partitions["main"] = replace(slurm.all_partitions["main"], max_time_s=1800)
+    slurm.add_partition("main", max_time_s=60 * partition_min)
+    slurm.qos = [QosRecord(name="normal", limits=(LimitRecord(name="MaxWallPJ", value=qos_min),))]
     collect()
     assert "#SBATCH --time=30\n" in visit("/benchmarks/hpl/").html.select_one("#script").get_text()

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-from dataclasses import dataclass
 
 import pytest
 
@@ -32,11 +31,6 @@ exec 3> input0 4> input1
 for task in "${tasks[@]}"; do wait "$task"; done
 rm input0 input1
 """
-
-
-@dataclass(frozen=True, slots=True)
-class Limited(NodeHardware):
-    max_time_s: int | None = None
 
 
 def point(name, node=USUAL, **typed):
@@ -144,7 +138,7 @@ def test_hpl_keeps_its_share_of_the_memory_where_that_ends_in_time():
 
 @pytest.mark.parametrize("limit_s", [300, 1800, 4 * 3600])
 def test_hpl_fits_a_time_limit_that_the_node_names(limit_s):
-    found = point("hpl", Limited(64, 2, 1 << 20, 0, max_time_s=limit_s))
+    found = point("hpl", NodeHardware(64, 2, 1 << 20, 0, max_time_s=limit_s))
     assert (found.refusal, found.warnings) == ("", ())
     assert 0.9 * limit_s < found.values["time"] <= limit_s
 
