@@ -100,13 +100,21 @@ class RebuiltDay:
             or of_nodes[names.isin(hostlist.expand(one.nodelist))].sum()
             for one in self._sizes
         ]
+        return self._level_of_sizes(amounts)
+
+    def _level_of_sizes(self, amounts: Sequence[float]) -> Floats:
         starts, ends = np.array(list(map(_times, self._sizes))).T
         return self._level(starts, ends, np.array(amounts, float))
 
+    @cached_property
+    def _covered_s(self) -> int:
+        """Returns for how much of the day the cluster existed, which is less on its first day."""
+        exists = self._level_of_sizes([1] * len(self._sizes)).clip(0, 1) if self._sizes else 0
+        return round(MINUTE * float(np.sum(exists))) or MINUTE * (len(self._edges) - 1)
+
     def _out_of_service(self, events: Sequence[AccountingEvent]) -> Intervals:
         """Returns intervals that do not overlap. A node can be down during its maintenance."""
-        names = self._snapshot.nodes.name
-        row_of = dict(zip(names.at(slice(None)), range(len(names)), strict=True))
+        row_of = self._snapshot.nodes.rows_by_name()
         found, out_until = [], defaultdict[int, float](float)
         for event in sorted(events, key=_times):
             start, end = _times(event)
@@ -188,8 +196,8 @@ class RebuiltDay:
                 cluster=self._cluster,
                 day=self._start.date(),
                 resource=resource,
-                covered_s=MINUTE * len(held),
-                short_s=MINUTE * int((awaited > idle + 0.5).sum()),
+                covered_s=self._covered_s,
+                short_s=min(self._covered_s, MINUTE * int((awaited > idle + 0.5).sum())),
                 supply_s=MINUTE * supply.sum(),
                 out_s=MINUTE * out.sum() if self._has_events else None,
                 held_s=MINUTE * held.sum(),

@@ -59,7 +59,7 @@ class CapacityDay(models.Model):
     )
     day = models.DateField()
     resource = models.TextField()  # cpu, gres/gpu:h100, or gres/gpu: for GPUs of no known model
-    covered_s = models.IntegerField()  # less than a day only today
+    covered_s = models.IntegerField()  # less than a day today, and on the cluster's first day
     short_s = models.IntegerField()  # in which jobs waited for more than was idle
 
     # These are seconds of the resource.

@@ -36,7 +36,7 @@ class Holdings:
 
     def __init__(self, live: Snapshot) -> None:
         self._nodes = nodes = live.nodes
-        self._row_of = {name: row for row, name in enumerate(nodes.name.at(slice(None)))}
+        self._row_of = nodes.rows_by_name()
         self._first, self._count = nodes.first_gpu.tolist(), nodes.gpu_count.tolist()
         self._models = live.gpus.model.at(slice(None))
         self._gpus = bytearray(len(live.gpus))

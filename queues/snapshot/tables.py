@@ -86,6 +86,9 @@ class Nodes(Table):
     gpu_count: Annotated[Ints, DERIVED]
     unknown: Annotated[Ints, DERIVED]  # flags of Unknown
 
+    def rows_by_name(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.name.at(slice(None)))}
+
     @cached_property
     def first_gpu(self) -> Ints:
         return starts(self.gpu_count)

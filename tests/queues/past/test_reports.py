@@ -150,6 +150,15 @@ def test_purged_days_do_not_water_down_capacity(slurm, ran, day, cluster, collec
     assert total["incomplete"] == f"Jobs before {day:%F} 00:00 UTC are missing."
 
 
+def test_a_cluster_has_all_its_gpus_on_its_first_day(slurm, ran, day, cluster, collect):
+    began = {"started_at": day + 21 * HOUR + timedelta(seconds=30)}
+    slurm.add_event("h1,a1", 0, type="cluster", state="", tres="gres/gpu=8", **began)
+    ran("h1", 4, 22, 24)
+    collect()
+    found = capacity.models_of(cluster, day.date(), day.date())
+    assert [(one.name, round(one.count, 2)) for one in found] == [("A100", 4), ("H100", 4)]
+
+
 def test_outages_that_may_have_been_purged_are_not_counted_as_none(
     slurm, cluster, collect, settings
 ):
