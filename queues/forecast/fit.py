@@ -121,6 +121,9 @@ def _answer(candidate: Candidate, typed: Request) -> Answer:
         first = StartEstimator(candidate.changed(other_parts=())).answer()
         return heterogeneous.answer([first, *(_best_for(part, candidate) for part in parts)])
     answer, names = StartEstimator(candidate).answer(), typed.partition.split(",")
+    if why := candidate.submitter.access.identity.why_no_user:  # as for an admin who only looks
+        note = f"{why} So this is for a user whom no account limits, and you cannot submit it."
+        answer = replace(answer, notes=(note, *answer.notes))
     if answer.verdict != StartVerdict.NEVER and (why := admission.of_lists(candidate, typed)):
         note = f"Use these flags, since sbatch refuses the list that was given. {why}"
         return replace(answer, notes=(*answer.notes, note))

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
+from queues.models import UnixUser
 from queues.scheduler.records import LicenseRecord, LimitRecord, QosRecord
 
 
@@ -69,3 +70,10 @@ def test_what_hidden_jobs_hold_breaks_no_page(fit, slurm, make_private, as_, own
     assert option["verdict"] == "unknown"
     assert "It needs 5 ansys licences, and 2 of 10 are free." in option["explanation"]
     assert option["explanation"].count("jobs that you cannot see") == len(limits)
+
+
+def test_an_admin_without_a_unix_user_is_told_that_no_limit_was_applied(as_):
+    dana = as_("dana")
+    UnixUser.objects.filter(person=dana.user).delete()
+    (option,) = dana.get("/api/v1/fit?sbatch=--mem=1G").json()["items"]
+    assert "no account limits, and you cannot submit it" in option["notes"][0]
