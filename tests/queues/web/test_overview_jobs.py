@@ -34,7 +34,9 @@ def test_only_an_operator_of_slurm_gets_the_admin_tab(slurm, collect, visit):
     collect()
     Cluster.objects.update(is_read_by_operator=False)
     assert "Admin" not in visit("/").all("header nav a")
-    assert visit(visit("/profile/").link("#reports")).text("h1") == "Reports"
+    by_account = visit(visit("/").link("#reports-alpha a:nth-child(2)"))
+    assert by_account.text("h1") == "Reports"
+    assert by_account.all("[name=by] option[selected]") == ["By account"]
     Cluster.objects.update(is_read_by_operator=True)
     assert "Admin" in visit("/").all("header nav a")
 
