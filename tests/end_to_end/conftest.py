@@ -47,6 +47,20 @@ def alices(lab, tmp_path_factory, request):
         yield instance
 
 
+@pytest.fixture(scope="module")
+def ready_to_submit(tmp_path_factory):
+    """Starts an instance for a module that has a lab of its own, and waits for its forms."""
+    with contextlib.closing(Instance(tmp_path_factory.mktemp("own-lab"))) as instance:
+
+        def starting(settings):
+            instance.offer(need_program("redis-server"))
+            instance.configure(settings).up()
+            eventually(lambda: "#SBATCH --qos" in instance.get("/benchmarks/node-check/"))
+            return instance
+
+        yield starting
+
+
 @pytest.fixture(scope="session")
 def browser_type_launch_args(browser_type_launch_args):
     quiet = ("background-networking", "component-update", "sync", "quic", "gpu")

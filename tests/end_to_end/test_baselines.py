@@ -1,12 +1,9 @@
 """Pinning a sweep and cloning it, on real Slurm."""
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.support.browsing import await_preview, flaws
 from tests.support.machine import eventually
-
-pytestmark = pytest.mark.long
 
 FORM = (
     "/benchmarks/custom/?partition=debug&memory=64M,128M&commands=echo answer: $SLURM_MEM_PER_NODE"
@@ -23,6 +20,12 @@ def test_a_clone_of_a_sweep_over_memory_is_held_against_the_same_memory(page, go
     eventually(lambda: "#SBATCH --qos" in alices.get("/benchmarks/custom/"))
     go(FORM)
     submit(page)
+    page.locator("#settings summary").click()
+    page.get_by_label("Targets").fill("answer >= 100")
+    page.get_by_label("Schedule").select_option("Every week")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("main")).to_contain_text("Missed target")
+    expect(page.locator("main")).to_contain_text("Every week; the next is")
     page.locator("#settings summary").click()
     page.get_by_role("button", name="Pin as baseline").click()
     expect(page.locator("#deletion")).to_contain_text("It is your baseline")

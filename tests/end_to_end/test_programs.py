@@ -4,7 +4,6 @@ NODEGLASS_PROGRAMS names a folder with xhpl, ior, stream, osu_* and nccl-tests' 
 that they run in the 24.11 lab. The folder above it is shared too, for their libraries.
 """
 
-import contextlib
 import json
 import os
 import re
@@ -12,9 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.instance import Instance
 from tests.support.lab import Lab
-from tests.support.machine import eventually, need, need_program
+from tests.support.machine import eventually, need
 from tests.support.templates import BUILT_IN
 
 pytestmark = pytest.mark.long
@@ -49,12 +47,8 @@ def idle(version):
 
 
 @pytest.fixture(scope="module")
-def alices(idle, tmp_path_factory):
-    with contextlib.closing(Instance(tmp_path_factory.mktemp("programs"))) as instance:
-        instance.offer(need_program("redis-server"))
-        instance.configure(idle.over_ssh("alice") + SOFTWARE).up()
-        eventually(lambda: "#SBATCH --qos" in instance.get("/benchmarks/node-check/"))
-        yield instance
+def alices(idle, ready_to_submit):
+    return ready_to_submit(idle.over_ssh("alice") + SOFTWARE)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Searches for a slow node on real Slurm. The nodes share this machine, so run one at a time."""
+"""Searches for a slow node on real Slurm. The long ones need an otherwise idle machine."""
 
 import contextlib
 import json
@@ -9,11 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browsing import await_preview, flaws
-from tests.support.instance import Instance
 from tests.support.lab import Lab
-from tests.support.machine import eventually, need_program
-
-pytestmark = pytest.mark.long
+from tests.support.machine import eventually
 
 THROTTLE = Path(__file__).parents[1] / "support" / "throttle.py"
 FOURTH_NODE = """
@@ -41,12 +38,8 @@ def four_alike(version):
 
 
 @pytest.fixture(scope="module")
-def alices(four_alike, tmp_path_factory):
-    with contextlib.closing(Instance(tmp_path_factory.mktemp("slow"))) as instance:
-        instance.offer(need_program("redis-server"))
-        instance.configure(four_alike.over_ssh("alice")).up()
-        eventually(lambda: "#SBATCH --qos" in instance.get("/benchmarks/node-check/slow-nodes/"))
-        yield instance
+def alices(four_alike, ready_to_submit):
+    return ready_to_submit(four_alike.over_ssh("alice"))
 
 
 @contextlib.contextmanager
@@ -86,6 +79,7 @@ def blamed(page, alices, count):
     return page.locator("tr:has(.verdict:is(.speed-slow, .speed-failing)) th").all_inner_texts()
 
 
+@pytest.mark.long
 def test_a_throttled_node_is_found_and_no_other(page, go, alices, four_alike):
     with throttled(four_alike, "cpu02", "node_check.py"):
         assert search(page, go, alices) == ["cpu02"]
@@ -94,10 +88,12 @@ def test_a_throttled_node_is_found_and_no_other(page, go, alices, four_alike):
     expect(page.locator(".node:has(.cell.speed-slow) .name")).to_have_text(["cpu02"])
 
 
+@pytest.mark.long
 def test_a_control_run_blames_none(page, go, alices):
     assert search(page, go, alices) == []
 
 
+@pytest.mark.long
 def test_a_throttled_node_is_told_from_its_partners(page, go, alices, four_alike):
     go("/benchmarks/node-check/slow-nodes/?partition=cpu")
     page.get_by_role("button", name="Custom").click()

@@ -1,6 +1,5 @@
 """Templates and sweeps that really run, from a browser, on a lab that is otherwise idle."""
 
-import contextlib
 import json
 import os
 import re
@@ -12,9 +11,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browsing import await_preview, flaws
-from tests.support.instance import Instance
 from tests.support.lab import Lab
-from tests.support.machine import eventually, need, need_program
+from tests.support.machine import need
 
 SLOW = 120_000
 TORCH = os.environ.get("NODEGLASS_TORCH", "")  # a folder that holds it, for the lab's Python
@@ -45,12 +43,8 @@ def idle(version):
 
 
 @pytest.fixture(scope="module")
-def alices(idle, tmp_path_factory):
-    with contextlib.closing(Instance(tmp_path_factory.mktemp("sweeps"))) as instance:
-        instance.offer(need_program("redis-server"))
-        instance.configure(idle.over_ssh("alice") + SOFTWARE.format(tools=idle.tools)).up()
-        eventually(lambda: "#SBATCH --qos" in instance.get("/benchmarks/node-check/"))
-        yield instance
+def alices(idle, ready_to_submit):
+    return ready_to_submit(idle.over_ssh("alice") + SOFTWARE.format(tools=idle.tools))
 
 
 def submit(page, outcome="Succeeded", state="#run-state"):

@@ -1,6 +1,5 @@
 """The transformer template really trains, from the form to the plot, on the lab's CPU nodes."""
 
-import contextlib
 import json
 import os
 
@@ -8,9 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browsing import await_preview, flaws
-from tests.support.instance import Instance
 from tests.support.lab import Lab
-from tests.support.machine import eventually, need, need_program
+from tests.support.machine import need
 
 pytestmark = pytest.mark.long
 
@@ -35,12 +33,8 @@ def idle(version):
 
 
 @pytest.fixture(scope="module")
-def alices(idle, tmp_path_factory):
-    with contextlib.closing(Instance(tmp_path_factory.mktemp("transformer"))) as instance:
-        instance.offer(need_program("redis-server"))
-        instance.configure(idle.over_ssh("alice") + SOFTWARE.format(tools=idle.tools)).up()
-        eventually(lambda: "#SBATCH --qos" in instance.get("/benchmarks/node-check/"))
-        yield instance
+def alices(idle, ready_to_submit):
+    return ready_to_submit(idle.over_ssh("alice") + SOFTWARE.format(tools=idle.tools))
 
 
 def submit(page, alices, outcome, state="#run-state"):
