@@ -80,6 +80,14 @@ def dense_peak(gpu_model: str, dtype: str) -> Gpu | None:
     )
 
 
+def mfu(tflops: float, gpu_model: str, dtype: str) -> tuple[float | None, str]:
+    """Returns the percentage of the GPU's peak, and a note on that peak or on why none is known."""
+    if not (peak := dense_peak(gpu_model, dtype)):
+        return None, f"There is no MFU, since the peak of {gpu_model} in {dtype} is unknown."
+    note = f"MFU is relative to {peak.tflops} TFLOP/s, the dense {dtype} peak of the {peak.name}."
+    return 100 * tflops / peak.tflops, note
+
+
 def memory_mib(gpu_model: str) -> tuple[int | None, int | None]:
     """Returns the least and the most memory that a GPU of this name may have.
 

@@ -170,11 +170,7 @@ def _mfu(tflops: float | None, requested: Mapping[str, Any]) -> tuple[float | No
         return None, ""
     if not gpu:
         return None, "There is no MFU, since the GPU's model is unknown."
-    peak = gpus.dense_peak(gpu, dtype)
-    if not peak:
-        return None, f"There is no MFU, since the peak of {gpu} in {dtype} is unknown."
-    note = f"MFU is relative to {peak.tflops} TFLOP/s, the dense {dtype} peak of the {peak.name}."
-    return 100 * tflops / peak.tflops, note
+    return gpus.mfu(tflops, gpu, dtype)
 
 
 def _mismatches(attempt: _Attempt, requested: Mapping[str, Any]) -> Iterator[Problem | None]:

@@ -142,13 +142,9 @@ def _mfu(tflops: float | None, models: list[str], dtype: str) -> tuple[float | N
         return None, ""
     if not models:
         return None, "It ran on CPUs, so metrics per GPU are per rank, and there is no MFU."
-    peaks = {gpus.dense_peak(model, dtype) for model in models}
-    if len(peaks) > 1:
+    if len({gpus.dense_peak(model, dtype) for model in models}) > 1:
         return None, "There is no MFU, since it ran on GPUs of several models."
-    if not (peak := peaks.pop()):
-        return None, f"There is no MFU, since the peak of {models[0]} in {dtype} is unknown."
-    note = f"MFU is relative to {peak.tflops} TFLOP/s, the dense {dtype} peak of the {peak.name}."
-    return 100 * tflops / peak.tflops, note
+    return gpus.mfu(tflops, models[0], dtype)
 
 
 def _divergence(steps: list[_Event]) -> Problem | None:
