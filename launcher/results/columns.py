@@ -42,9 +42,10 @@ class Column:
     def named(self, value: Any) -> str:
         """Writes a value with its name, unless it speaks for itself: "dp 4", but "all_reduce"."""
         text = self.write(value)
+        if isinstance(value, bool):
+            return f"{self.label}: {text}"
         name = self.key.replace("_", " ") if self.parameter else self.label
-        is_bare = self.is_numeric or isinstance(value, bool) or text.isdigit()
-        return f"{name} {text}" if is_bare and text else text
+        return f"{name} {text}" if text and (self.is_numeric or text.isdigit()) else text
 
 
 def of_parameters(spec: Spec) -> list[Column]:

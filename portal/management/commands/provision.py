@@ -116,7 +116,7 @@ class Command(NodeglassCommand):
                 problems.append(str(error))
             hosts.append(host)
         if problems:
-            raise ProvisionError(*problems, "Nothing was changed. Every host must be reachable.")
+            raise ProvisionError(*problems, "Nothing was changed.")
         self.write("")
         return hosts
 
