@@ -63,13 +63,16 @@ class Row:
 
 def rows(jobs: JobList, page: Page) -> list[Row]:
     """Reads the page's jobs. If it is folded, it adds their visible tasks and components."""
+    if not page.pks:
+        return []
     on_page = {job.pk: job for job in _read(jobs, Job.objects.filter(pk__in=page.pks))}
     leads = [on_page[pk] for pk in page.pks]
     if not page.is_folded:
         return [Row(job) for job in leads]
     families = [job.family for job in leads if job.array_job_id]
     arrays = array_summaries(jobs.visible, families) if families else {}
-    _count_idle_gpus(jobs, {family: one for family, one in arrays.items() if one.is_running})
+    if running := {family: one for family, one in arrays.items() if one.is_running}:
+        _count_idle_gpus(jobs, running)
     # A task that has started knows what each is given.
     unstarted = (arrays[job.family] for job in leads if job.family in arrays and not job.started_at)
     if pks := {tasks.lead for tasks in unstarted} - set(page.pks):
