@@ -28,6 +28,7 @@ _KEPT = (
     "left_queue_at",
     *(one.name for one in fields(JobRecord) if one.metadata == QUEUE_ONLY),
 )
+_EXIT = ("exit_code", "is_exit_code_in_doubt", "exit_signal")
 
 
 def read(cluster: Cluster, backend: Backend) -> tuple[ReadResult[JobRecord], HistoryCoverage]:
@@ -92,12 +93,15 @@ def store(cluster: Cluster, records: Sequence[JobRecord]) -> None:
         Job.objects.filter(pk__in=recalled).update(recall_at=None)
     records = arrays.with_known_tasks(cluster, records)
     ended = {(job.job_id, job.submitted_at): job for job in records}
-    queued = []
+    queued, exact_codes = [], {}
     for known in bulk.in_batches(cluster.jobs.all(), {job.job_id for job in records}, "job_id"):
         ledger.withdraw(known)
-        for job_id, submitted_at, left in known.values_list(*Job.KEY, "left_queue_at"):
+        stored = known.values_list(*Job.KEY, "left_queue_at", "exit_code", "is_exit_code_in_doubt")
+        for job_id, submitted_at, left, code, is_in_doubt in stored:
             if left is None and (job := ended.pop((job_id, submitted_at), None)):
                 queued.append(job)
+            elif code and is_in_doubt is False:
+                exact_codes[job_id, submitted_at] = code
     arrays.name_cancelled_tasks(cluster, queued)
     # The queue goes on showing a resized job as one, while accounting adds a record for the rest.
     # So that the rest does not count twice, all its parts are asked for until it has left.
@@ -106,10 +110,13 @@ def store(cluster: Cluster, records: Sequence[JobRecord]) -> None:
     for job in (job for job in queued if job.state == states.WAS_RESIZED):
         first_part = cluster.jobs.filter(job_id=job.job_id, submitted_at=job.submitted_at)
         first_part.update(recall_at=timezone.now())
-    # Older versions of slurmrestd lose the exit code, which the queue may have told.
+    # The queue may have told the whole exit code. sacct cuts it, and older slurmrestd loses it.
+    for key, code in exact_codes.items():
+        if key in ended and ended[key].exit_code == code % 128:
+            ended[key] = replace(ended[key], exit_code=code, is_exit_code_in_doubt=False)
     no_exit_code = {key for key, job in ended.items() if job.nodelist and job.exit_code is None}
     _write(cluster, [job for key, job in ended.items() if key not in no_exit_code], _KEPT)
-    _write(cluster, [ended[key] for key in no_exit_code], (*_KEPT, "exit_code", "exit_signal"))
+    _write(cluster, [ended[key] for key in no_exit_code], (*_KEPT, *_EXIT))
     arrays.reconcile(cluster, records)
 
 
@@ -125,6 +132,7 @@ def _write(cluster: Cluster, records: Sequence[JobRecord], kept: tuple[str, ...]
         rows = [
             jobs.columns_of(cluster, counted(job))
             | {"left_queue_at": job.ended_at, "wait_counted": True}
+            | {"is_exit_code_in_doubt": job.is_exit_code_in_doubt and cluster.cuts_exit_codes}
             for job in batch
         ]
         search_index.add(batch)

@@ -57,7 +57,8 @@ class Failure:
             logged = None
         if recorded or logged or self.is_pending:
             return recorded or logged
-        return exits.of_exit(self.job.exit_code, self.job.exit_signal)
+        code = None if self.job.is_exit_code_in_doubt else self.job.exit_code
+        return exits.of_exit(code, self.job.exit_signal)
 
     @property
     def other(self) -> Cause | None:

@@ -79,6 +79,11 @@ class Cluster(models.Model):
         return _shared((self.pk, self.revision, name), read) if self.revision else read()
 
     @property
+    def cuts_exit_codes(self) -> bool:
+        """Says whether its sacct takes 128 off an exit code of 128 or more."""
+        return self.version < "25.11"
+
+    @property
     def source_statuses(self) -> list["SourceStatus"]:
         return self.shared(SourceStatus, lambda: sorted(self.sources.all(), key=str))
 

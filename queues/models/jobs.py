@@ -100,6 +100,7 @@ class Job(SyncedModel):
     dependency = models.TextField(blank=True)
     reservation = models.TextField(blank=True)
     exit_code = models.IntegerField(null=True)
+    is_exit_code_in_doubt = models.BooleanField(null=True)
     exit_signal = models.IntegerField(null=True)
     directory = models.TextField(blank=True)
     output_path = models.TextField(blank=True)

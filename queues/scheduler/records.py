@@ -394,6 +394,8 @@ class JobRecord:
     dependency: str = field(default="", metadata=QUEUE_ONLY)
     reservation: str = ""
     exit_code: int | None = None
+    # Before 25.11, sacct takes 128 off a code of 128 or more, so the true one may be higher.
+    is_exit_code_in_doubt: bool = field(default=False, compare=False)
     exit_signal: int | None = None
     directory: str = ""
     # The next two may be relative, and may hold patterns such as %j.

@@ -147,12 +147,13 @@ def test_placements_asked_for_by_id_are_those_of_the_whole_list(lab, monkeypatch
 
 def test_a_job_that_has_left_the_queue_is_found_in_accounting(lab, monkeypatch, tmp_path):
     backend = lab.backend("carol", tmp_path)
-    since, job_id = backend.clock(), lab.submit("carol", "-J", "find-me", body="exit 3")
+    since, job_id = backend.clock(), lab.submit("carol", "-J", "find-me", body="exit 131")
     monkeypatch.setattr(backend, "jobs", lambda *_: ReadResult([]))
 
     def ended():
         job = backend.find("find-me", since=since, in_accounting=True)
         return job and job.ended_at and job
 
-    job = eventually(ended, 90)
-    assert (job.job_id, job.state, job.exit_code) == (job_id, "FAILED", 3)
+    job, printed = eventually(ended, 90), 3 if lab.version < "25.11" else 131
+    assert (job.job_id, job.state, job.exit_code) == (job_id, "FAILED", printed)
+    assert job.is_exit_code_in_doubt

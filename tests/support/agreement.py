@@ -128,6 +128,8 @@ def unexplained(theirs, ours, version):
             return version == "22.05" and rest is None
         if path == "jobs.shape.exclude":  # nor this, in 22.05
             return not text
+        if path == "history.is_exit_code_in_doubt":  # only sacct cuts it
+            return not rest
         if path == "history":
             return version == "22.05" and rest is None and text.state == states.WAS_REQUEUED
         if path == "associations.raw_usage":

@@ -2,6 +2,7 @@
 
 from queues.models import Job
 from queues.scheduler import states
+from queues.scheduler.records import StepRecord
 
 # Linux's numbers, whatever system Nodeglass itself runs on.
 _SIGNALS = {
@@ -36,10 +37,14 @@ def describe_code(code: int | None, signal: int | None) -> str:
         return f"It was ended by signal {signal}{_aside(_SIGNALS.get(signal))}."
     if not code:
         return "" if code is None else "It ended normally, with exit code 0."
+    return f"It exited with code {_explained(code)}."
+
+
+def _explained(code: int) -> str:
     meaning = _CODES.get(code)
     if code - 128 in _SIGNALS:
         meaning = f"a command was ended by {_SIGNALS[code - 128]}"
-    return f"It exited with code {code}{_aside(meaning)}."
+    return f"{code}{_aside(meaning)}"
 
 
 def _aside(text: str | None) -> str:
@@ -53,6 +58,26 @@ def describe(job: Job) -> str:
     if not job.has_ended:
         return ""
     cause = states.STOPPED_BECAUSE.get(job.state, "")
+    if job.exit_code and job.is_exit_code_in_doubt:
+        codes = " or ".join(map(_explained, (job.exit_code, job.exit_code + 128)))
+        return f"{cause} It exited with code {codes}; sacct prints both alike.".strip()
     # Slurm gives a job that it stopped an exit code of 0, which would read as success.
     status = job.exit_code or job.exit_signal or job.state == "COMPLETED"
     return f"{cause} {describe_code(job.exit_code, job.exit_signal) if status else ''}".strip()
+
+
+def of_step(step: StepRecord, job: Job) -> tuple[str, str]:
+    """Returns a step's exit status for a table's cell, and in words.
+
+    Steps are read from accounting, so a step's code may lack the 128 that its job's code has.
+    """
+    code = step.exit_code
+    if code and code + 128 == job.exit_code and step.step_id == "batch":
+        code = job.exit_code
+    words = describe_code(code, step.exit_signal)
+    if step.exit_signal:
+        return f"signal {step.exit_signal}", words
+    is_told_by_job = step.step_id == "batch" and not job.is_exit_code_in_doubt
+    if code and code < 128 and job.cluster.cuts_exit_codes and not is_told_by_job:
+        words = f"sacct would print the code {code + 128} as {code} too."
+    return "" if code is None else str(code), words

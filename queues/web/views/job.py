@@ -138,9 +138,7 @@ def _render(
         "knows_request": bool(requested) or not job.started_at,
         "other_resources": resources.others(requested, job.tres),
         "details": details,
-        "steps": [
-            (step, exit_status.describe_code(step.exit_code, step.exit_signal)) for step in steps
-        ],
+        "steps": [(step, *exit_status.of_step(step, job)) for step in steps],
         "efficiencies": [] if is_private else efficiency.of(job, steps),
         "tasks": array,
         "awaited": relatives.awaited(job, jobs),

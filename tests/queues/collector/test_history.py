@@ -7,6 +7,7 @@ from django.utils import timezone
 from queues.collector import history, history_windows
 from queues.collector.freshness import freshness
 from queues.collector.history_settings import HistorySettings
+from queues.jobs.failures import Failure
 from queues.models import HistoryCoverage, Job
 from queues.scheduler import states
 from queues.scheduler.backend import NoAccounting
@@ -118,6 +119,29 @@ def test_a_job_that_left_unseen_gets_its_outcome_and_keeps_what_the_queue_knew(s
         job.job_id, state="FAILED", exit_code=3, ended_at=now(), output_path="", nice=0
     )
     assert stored("state", "exit_code", "output_path", "nice") == [("FAILED", 3, "out.txt", 5)]
+
+
+@pytest.mark.parametrize(("code", "printed"), [(3, 3), (128, 0), (137, 9), (255, 127)])
+def test_the_exit_code_that_the_queue_told_outlasts_saccts(slurm, stored, code, printed):
+    job = slurm.add_job(state="FAILED", nodelist="n1", exit_code=code, ended_at=now())
+    stored("state")
+    slurm.forget_job(job.job_id, exit_code=printed, is_exit_code_in_doubt=bool(printed), name="new")
+    stored("state")
+    assert stored("name", "exit_code", "is_exit_code_in_doubt") == [("new", code, False)]
+
+
+def test_an_exit_code_from_sacct_alone_names_no_cause(slurm, stored, visit):
+    job = slurm.add_past_job(state="FAILED", exit_code=127, is_exit_code_in_doubt=True)
+    stored("state")
+    page = visit(f"/clusters/alpha/jobs/{job.job_id}/").text()
+    assert "code 127 (a command was not found) or 255; sacct prints both alike" in page
+    assert Failure(Job.objects.get(), None).cause is None
+
+
+def test_a_newer_sacct_leaves_no_doubt_about_an_exit_code(slurm, stored):
+    slurm.about = replace(slurm.about, version="25.11.0")
+    slurm.add_past_job(state="FAILED", exit_code=127, is_exit_code_in_doubt=True)
+    assert stored("is_exit_code_in_doubt") == [False]
 
 
 def test_accounting_never_overwrites_a_job_that_is_still_in_the_queue(slurm, stored):

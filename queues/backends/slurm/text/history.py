@@ -111,6 +111,7 @@ def _job(row: Row) -> JobRecord:
         nodelist=nodelist,
         reservation=present(row["Reservation"]),
         exit_code=exit_code,
+        is_exit_code_in_doubt=bool(exit_code),
         exit_signal=exit_signal,
         directory=row["WorkDir"],
     )
