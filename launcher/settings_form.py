@@ -49,7 +49,7 @@ class SettingsForm(forms.Form):
     def __init__(self, sweep: Sweep, data: QueryDict | None = None) -> None:
         at = timezone.localtime(sweep.next_at or sweep.created_at)
         initial = {
-            "targets": sweep.typed.get(targets.FIELD, ""),
+            "targets": text_files.plain_lines(sweep.typed.get(targets.FIELD, "")).strip(),
             "hardware": sweep.is_import and sweep.runs.values_list("hardware", flat=True).first(),
             "every_days": sweep.every_days,
             "at": at.time().replace(second=0, microsecond=0),
@@ -67,11 +67,23 @@ class SettingsForm(forms.Form):
             "sharing": not settings.PERSONAL,
         }
         self.fields = {name: field for name, field in self.fields.items() if applies[name]}
+        for field in self.fields.values():  # so that an old tab undoes no later change
+            field.show_hidden_initial = True
+
+    @property
+    def outdated(self) -> list[str]:
+        """Returns the labels of unedited fields whose values were changed elsewhere meanwhile."""
+        return [
+            str(field.label)
+            for field in self
+            if field.name not in (*self.changed_data, "at")
+            and field.field.has_changed(self.initial[field.name], self.cleaned_data[field.name])
+        ]
 
     def clean_targets(self) -> str:
         sweep, text = self.sweep, text_files.plain_lines(self.cleaned_data["targets"])
-        if text == self.initial["targets"].strip():
-            return str(self.initial["targets"])
+        if "targets" not in self.changed_data:
+            return text
         points = [run.parameters for run in sweep.runs.filter(repeat=1).only("values", "traits")]
         try:
             targets.check(text, sweep.template.spec, sweep.figures, points)
@@ -81,9 +93,9 @@ class SettingsForm(forms.Form):
 
     @transaction.atomic
     def save(self) -> dict[str, Any]:
-        """Stores the values that differ from the sweep's, and returns them."""
-        sweep, values = self.sweep, self.cleaned_data
-        changed = {name: value for name, value in values.items() if value != self.initial[name]}
+        """Stores the values that were edited, and returns them."""
+        changed = {name: self.cleaned_data[name] for name in self.changed_data}
+        sweep, values = self.sweep, {**self.initial, **changed}
         if "targets" in changed:
             sweep.change(typed={**sweep.typed, targets.FIELD: values["targets"]})
         if "hardware" in changed:

@@ -155,7 +155,11 @@ def sweep_settings(request: HttpRequest, pk: int) -> HttpResponse:
     for name, value in form.save().items():
         detail = f"{name}: {value or 'none'}"[:200]
         audit.note(me, "change sweep", f"Sweep {pk}", detail, request=request)
-    messages.success(request, "The settings are saved.")
+    if form.outdated:
+        kept = ", ".join(form.outdated)
+        messages.warning(request, f"Your edits are saved. Changed elsewhere, and kept so: {kept}.")
+    else:
+        messages.success(request, "The settings are saved.")
     return _dispatch_and_return(request, sweep)
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from launcher.models import Sweep
 from queues.models import NodeResult
+from tests.support.forms import save_settings
 from tests.support.searching import SEARCH, settle
 
 
@@ -15,7 +16,13 @@ def change(slurm, as_):
     bob = as_("bob")
     bob.post(SEARCH, {"action": "submit"})
     sweep = settle(slow="n2")
-    return lambda action: bob.send(f"/sweeps/{sweep.pk}/change/", action=action)
+
+    def changing(action):
+        if action == "delete":
+            return bob.send(f"/sweeps/{sweep.pk}/change/", action=action)
+        return save_settings(bob, sweep, sharing=action.removeprefix("share "))
+
+    return changing
 
 
 def sees(browser):
