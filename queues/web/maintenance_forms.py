@@ -60,6 +60,11 @@ class MaintenanceForm(forms.Form):
         kept = ("reservation", "nodes", "duration", "name", "users")
         return urlencode({name: self.data[name] for name in kept if self.data.get(name)})
 
+    @property
+    def typed(self) -> str:
+        """Returns all that the form sent, as a query string."""
+        return urlencode({name: self.data.get(name, "") for name in ("reservation", *self.fields)})
+
     def clean_start(self) -> datetime | None:
         start: datetime | None = self.cleaned_data["start"]
         now, existing = timezone.now(), self.existing

@@ -24,3 +24,24 @@ addEventListener("pagehide", () => question.close());
 addEventListener("pageshow", ({ persisted }) => {
   if (persisted && document.querySelector("[data-once]")) location.reload();
 });
+
+// A confirmation with data-follows is about the values in data-shown. It cannot be given while the
+// form that it follows holds others.
+function holdOutdated() {
+  for (const form of document.querySelectorAll("[data-follows]")) {
+    const shown = new URLSearchParams(form.dataset.shown);
+    const fields = document.getElementById(form.dataset.follows).querySelectorAll("input[name]");
+    const isOutdated = [...fields].some(({ name, value }) => value !== shown.get(name));
+    for (const button of form.querySelectorAll("button")) button.disabled = isOutdated;
+    for (const note of form.querySelectorAll("[data-outdated]")) note.hidden = !isOutdated;
+  }
+}
+document.addEventListener("input", holdOutdated);
+document.addEventListener("htmx:afterSwap", holdOutdated);
+
+// What was typed into the confirmation goes along when the form that it follows is sent.
+document.addEventListener("formdata", ({ target, formData }) => {
+  for (const field of document.querySelectorAll("[data-follows] [data-carried]")) {
+    if (field.form.dataset.follows === target.id) formData.set(field.name, field.value);
+  }
+});

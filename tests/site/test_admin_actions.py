@@ -154,7 +154,10 @@ def test_delays_heed_named_nodes_and_nodes_that_are_out(slurm, ask):
 
 def test_an_unknown_user_is_named(slurm, ask):
     question = ask("maintenance", nodes="n1", start="in 1h", duration="1h", users="dana, nosuch")
-    assert "alpha has no user nosuch" in send(question).text()
+    refused = send(question)
+    assert "alpha has no user nosuch" in refused.text()
+    again = question.web.get(refused.link("#correct"))
+    assert again.context["form"]["users"].value() == "dana,nosuch"
     assert "You last confirmed this" in question.back().text("#earlier")
 
 

@@ -12,7 +12,6 @@ from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.http import urlencode
 from django.views.decorators.http import require_http_methods
 
 from queues import tasks
@@ -204,8 +203,10 @@ def send(request: HttpRequest, batch: uuid.UUID) -> None:
     tasks.enqueue_actions()
 
 
-def redirect_to_results(batch: uuid.UUID, back: str) -> HttpResponse:
-    return redirect(f"{reverse('answers', args=[batch])}?{urlencode({'back': back})}")
+def redirect_to_results(batch: uuid.UUID, back: str, form: str = "") -> HttpResponse:
+    """`form` is the address of the form as it was filled in, to which a refusal then leads."""
+    query = {"back": back} | ({"form": form} if form else {})
+    return redirect(reverse("answers", args=[batch], query=query))
 
 
 @page
@@ -227,6 +228,7 @@ def render_results(
         "outcome": _outcome(sent),
         "is_repeat": is_repeat,
         "back": back,
+        "form_url": (url := request.GET.get("form")) and safe_redirect_url(url, "jobs"),
     }
     is_final = not any(action.state in Action.OPEN for action in sent)
     return render_page(request, "queues/action_results.html", context, is_final=is_final)

@@ -44,7 +44,9 @@ class Group:
 
 
 class NodeActionForm(forms.Form):
-    reason = forms.CharField(max_length=200, widget=forms.TextInput({"autofocus": True}))
+    reason = forms.CharField(
+        max_length=200, widget=forms.TextInput({"autofocus": True, "data-carried": True})
+    )
     batch = forms.UUIDField(widget=forms.HiddenInput, initial=uuid.uuid4)
 
     def clean_reason(self) -> str:
