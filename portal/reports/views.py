@@ -129,6 +129,7 @@ def node_outages(request: HttpRequest) -> HttpResponse:
     repeating = (record for record in found if record.count > 1)
     context = {
         "has_gpus": not all(cluster.lacks_gpus for cluster in clusters),
+        "offers_actions": any(acting.may_administer(person(request), one) for one in clusters),
         "causes": outages.by_reason(found),
         "offenders": sorted(repeating, key=lambda record: (-record.count, -record.lost))[:50],
         "sources": [freshness(cluster, ["nodes"]) for cluster in clusters],

@@ -4,7 +4,7 @@ import pytest
 
 from launcher.models import Run, Sweep
 from launcher.running import recurrence
-from queues.models import NodeResult
+from queues.models import Cluster, NodeResult
 from tests.support.pages import Page
 from tests.support.searching import SEARCH, end_jobs, nodes_of, settle
 
@@ -41,6 +41,7 @@ def change(slurm, name, **fields):
 
 def test_a_slow_node_is_retested_blamed_shown_and_drained(ask, visit):
     ask()
+    Cluster.objects.update(is_read_by_operator=True)
     page = visit(settle(slow="n2").get_absolute_url())
     assert page.text("#verdict strong") == "n2 is slow, at 40% of the speed of similar nodes."
     assert [nodes_of(run) for run in Run.objects.all()][4:] == [["n2"], ["n1"], ["n2"]]

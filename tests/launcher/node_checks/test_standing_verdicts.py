@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from launcher.models import Sweep
 from launcher.running import dispatch
-from queues.models import NodeResult
+from queues.models import Cluster, NodeResult
 from tests.support.searching import SEARCH, settle
 
 
@@ -39,6 +39,7 @@ def test_a_clone_that_is_cancelled_early_leaves_it_slow(search, web, visit):
         dispatch.release_runs(clone.pk)
     assert NodeResult.objects.filter(node="n2", verdict="unclear").count() == 6
     assert slow_on_the_map(visit) == ["n2"]
+    Cluster.objects.update(is_read_by_operator=True)
     page = visit("/clusters/alpha/nodes/n2/")
     assert page.all("#speed .verdict")[:2] == ["Slow", "Cannot tell"]
     assert page.all("#drain-slow")

@@ -1,5 +1,6 @@
 """The home page lists the viewer's own jobs, and leads to the rest."""
 
+import pytest
 from django.utils import timezone
 
 from queues.models import Cluster
@@ -49,3 +50,12 @@ def test_running_jobs_do_not_crowd_out_pending_ones(slurm, collect, visit):
         slurm.add_job(job_id=number, name="running", on="n1")
     collect()
     assert visit("/").column("Name", "#live-table") == ["stuck", *["running"] * 6, "pending"]
+
+
+@pytest.mark.parametrize("is_operator", [True, False])
+def test_only_an_operator_is_offered_to_resume_a_node(slurm, collect, visit, is_operator):
+    slurm.add_node("n1", state="DOWN", reason="fan")
+    collect()
+    Cluster.objects.update(is_read_by_operator=is_operator)
+    for path in ("/admin/outages/", "/clusters/alpha/nodes/n1/"):
+        assert ("Resume" in visit(path).text()) == is_operator
