@@ -99,8 +99,12 @@ class GpuModel:
         return self._hours("short_s") / self._hours("covered_s")
 
     @property
+    def covered_s(self) -> int:
+        return sum(day.covered_s for day in self.days)
+
+    @property
     def watched_share(self) -> float:
-        return min(1, self.watched_s / 3600 / self._hours("covered_s"))
+        return min(1, self.watched_s / self.covered_s)
 
     @property
     def has_all_outages(self) -> bool:
@@ -220,7 +224,7 @@ def _shareable(cluster: Cluster) -> Counter[str]:
 
 
 def _with_doubt(model: GpuModel, unnamed: GpuModel | None, shareable: Counter[str]) -> GpuModel:
-    shared_hours = shareable[model.resource] * sum(day.covered_s for day in model.days) / 3600
+    shared_hours = shareable[model.resource] * model.covered_s / 3600
     return replace(
         model,
         uncounted_hours=shared_hours + (unnamed.held_hours if unnamed else 0),
