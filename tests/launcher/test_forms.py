@@ -247,4 +247,14 @@ def test_a_blank_size_follows_the_shorter_time_limit(slurm, collect, visit, part
     slurm.add_partition("main", max_time_s=60 * partition_min)
     slurm.qos = [QosRecord(name="normal", limits=(LimitRecord(name="MaxWallPJ", value=qos_min),))]
     collect()
-    assert "#SBATCH --time=30\n" in visit("/benchmarks/hpl/").html.select_one("#script").get_text()
+    page = visit("/benchmarks/hpl/")
+    assert "#SBATCH --time=30\n" in page.html.select_one("#script").get_text()
+    assert "since a job may run for only 30 min here" in page.text("#preview")
+
+
+def test_node_check_runs_under_a_short_time_limit(slurm, collect, visit):
+    slurm.add_node("n1")
+    slurm.qos = [QosRecord(name="normal", limits=(LimitRecord(name="MaxWallPJ", value=2),))]
+    collect()
+    script = visit("/benchmarks/node-check/").html.select_one("#script").get_text()
+    assert "#SBATCH --time=2\n" in script

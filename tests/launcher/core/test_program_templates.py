@@ -139,7 +139,8 @@ def test_hpl_keeps_its_share_of_the_memory_where_that_ends_in_time():
 @pytest.mark.parametrize("limit_s", [300, 1800, 4 * 3600])
 def test_hpl_fits_a_time_limit_that_the_node_names(limit_s):
     found = point("hpl", NodeHardware(64, 2, 1 << 20, 0, max_time_s=limit_s))
-    assert (found.refusal, found.warnings) == ("", ())
+    (warning,) = found.warnings
+    assert (found.refusal, f"for only {limit_s // 60} min here" in warning) == ("", True)
     assert 0.9 * limit_s < found.values["time"] <= limit_s
 
 
