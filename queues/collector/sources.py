@@ -84,11 +84,17 @@ class Source:
     is_optional: bool = False  # `doctor` says nothing if there are none
 
 
-def table(name: str, every_s: int, model: type[SyncedModel], listing: Listing) -> Source:
-    """Declares an optional source whose records are stored as they are, one row for each."""
+def table(
+    name: str, every_s: int, model: type[SyncedModel], listing: Listing, needs: str = ""
+) -> Source:
+    """Declares an optional source whose records are stored as they are, one row for each.
+
+    It is left empty where PrivateData withholds the kind of record that it `needs`.
+    """
 
     def read(cluster: Cluster, backend: Backend) -> Update:
-        return _mirrored(cluster, {model: listing(backend)})
+        reading = ReadResult([]) if needs in cluster.withheld else listing(backend)
+        return _mirrored(cluster, {model: reading})
 
     return Source(name, every_s, read, listing=listing, is_optional=True)
 
@@ -303,7 +309,7 @@ GROUPS = (
     (
         Source("settings", 600, _settings),
         Source("partitions", 60, _partitions, listing=methodcaller("partitions")),
-        table("switches", 600, Switch, methodcaller("switches")),
+        table("switches", 600, Switch, methodcaller("switches"), needs="partitions"),
         Source("reservations", 60, _reservations, listing=methodcaller("reservations")),
         Source(
             "jobs", 15, _jobs, busy_share=1 / 3, changes_snapshot=True, listing=methodcaller("jobs")

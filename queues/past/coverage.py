@@ -77,7 +77,9 @@ def has_events_at(cluster: Cluster, moment: datetime) -> bool:
 
 
 def gpus_since(cluster: Cluster) -> datetime | None:
-    """Returns since when accounting counts GPUs, if it once did not."""
+    """Returns since when accounting counts GPUs, if it once did not and the cluster has any."""
+    if cluster.lacks_gpus:
+        return None
     sizes = cluster.events.filter(type=EventType.CLUSTER).exclude(tres="")
     without = sizes.exclude(tres__contains="gres/gpu")
     return cluster.shared(gpus_since, lambda: _time(without, Max("ended_at")))

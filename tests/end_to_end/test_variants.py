@@ -128,6 +128,8 @@ def assert_sound(page, url, variant):
     assert "could not be read" not in text
     assert not NO_FIGURE.search(text)
     assert "gres" in variant or "GPU" not in text
+    for measured in page.locator("#load, #usage").all_inner_texts():
+        text = text.replace(measured, "")
     assert "DefMemPerCPU" not in variant or not re.search(r"\b0 MiB|GiB (free|of)", text)
 
 
@@ -160,7 +162,8 @@ def test_it_works_there(page, instance, other, variant):
         there = (f"{end.astimezone(ZoneInfo(SERVER_ZONE)):%H:%M}" for end in ends.values())
         assert any(time in why["explanation"] for time in there)
     fits = json.loads(instance.output("fit", "--cpus=2", "--time=5", "--json"))
-    assert any(one["fits_now"] for one in fits) == (sees_places and "SelectType" not in variant)
+    knows_room = sees_places and "usage" not in private  # her account's budget may be used up
+    assert any(one["fits_now"] for one in fits) == (knows_room and "SelectType" not in variant)
     assert not any(one["verdict"] == "never" for one in fits)
 
     node = "gpu01" if "gres" in variant else "cpu01"

@@ -34,7 +34,7 @@ def findings(cluster, personal=True):
 
 def hide(slurm, *kinds):
     slurm.about = replace(slurm.about, private_data=kinds)
-    denied = {"nodes": ["nodes"], "partitions": ["nodes", "partitions"]}
+    denied = {"nodes": ["nodes"], "partitions": ["nodes", "partitions", "switches"]}
     for read in (one for kind in kinds for one in denied.get(kind, ())):
         slurm.failures[read] = Denied("Access/permission denied")
 
@@ -49,6 +49,7 @@ def test_without_gpus_nothing_speaks_of_them(slurm, collect, visit, command):
     slurm.add_node("n1")
     slurm.add_node("n2", state="DOWN", reason="fan")
     slurm.add_job(job_id=1, on="n1")
+    slurm.add_event("n1", 48, 47, type="cluster", state="", tres="cpu=16")
     collect()
     assert [path for path in (*PAGES, NODE, FORM) if "GPU" in shown(visit(path))] == []
     assert "GPU" not in command("show", "nodes") + command("show", "jobs")
