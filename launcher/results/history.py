@@ -20,7 +20,7 @@ from queues.web.charts import axes
 from queues.web.charts.axes import Scale, TimeAxis
 
 MAX_SWEEPS = 500  # the latest
-_SHORTEST_MARGIN = timedelta(minutes=5)
+_SHORTEST_MARGIN = timedelta(seconds=30)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +62,10 @@ class History:
             for one, changes in zip(measured, _software_changes(measured), strict=True)
         ]
         self.band = comparison.noise_band(measured[-1], key) if measured else None
+
+    @property
+    def has_baseline(self) -> bool:
+        return any(entry.is_baseline or entry.change for entry in self.entries)
 
 
 class HistoryPlot:

@@ -191,4 +191,5 @@ def _path(points: Sequence[Sequence[Any]], across: Scale, up: Scale) -> str:
 
 
 def _in_a_sentence(label: str) -> str:
-    return label if label[1:2].isupper() else label[:1].lower() + label[1:]
+    is_a_name = len(label) == 1 or label[1:2].isupper()  # like N or GPUs
+    return label if is_a_name else label[:1].lower() + label[1:]

@@ -17,6 +17,7 @@ from queues.units import with_unit
 
 LOW_SHARE, GOOD_SHARE = 0.5, 0.7  # of a ceiling
 MAX_LEADING = 5
+_FLAGGED = (Grade.BAD, Grade.DOUBTFUL)
 _WITH_SIZES = ("nccl-tests", "torch-collectives", "osu")
 
 
@@ -54,13 +55,19 @@ class Verdicts:
         """Returns the points to tell of first, with their labels: the worst, or else the best."""
         table, judged = self._table, self.by_row
         ranked = sorted(judged, key=lambda row: list(Grade).index(judged[row].worst.grade))
-        shown = [row for row in ranked if judged[row].worst.grade in (Grade.BAD, Grade.DOUBTFUL)]
+        shown = [row for row in ranked if judged[row].worst.grade in _FLAGGED]
         if not shown and (key := next((row.headline for row in ranked), "")):
             shown = [row for row in table.ranked(key) if row in judged][:1]
         return [
             (row, table.label(row) if len(table.rows) > 1 else "", judged[row])
             for row in shown[:MAX_LEADING]
         ]
+
+    @property
+    def more_flagged(self) -> int:
+        """Counts the bad and doubtful points that `leading` has no room for."""
+        flagged = sum(one.worst.grade in _FLAGGED for one in self.by_row.values())
+        return max(0, flagged - MAX_LEADING)
 
     @property
     def counts(self) -> list[tuple[Finding, int]]:

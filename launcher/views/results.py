@@ -64,10 +64,12 @@ def context_of(request: HttpRequest, sweeps: list[Sweep], runs: QuerySet[Run]) -
         judged = verdicts.by_row
         listed = [row for row in listed if row in judged and judged[row].worst.label == label]
     shown = Paginator(listed, PER_PAGE).get_page(request.GET.get("page"))
+    first, last = _around_the_metrics(table)
     lines: list[dict[str, Any]] = [
         {
             "row": row,
-            "texts": [(c, table.write(c, row.values.get(c.key))) for c in table.columns],
+            "texts": [(c, table.write(c, row.values.get(c.key))) for c in first],
+            "last_texts": [(c, table.write(c, row.values.get(c.key))) for c in last],
             "shape": columns.shape(row.values),
             "cells": table.cells(row),
             "verdict": verdicts.by_row.get(row),
@@ -120,6 +122,12 @@ def charts(table: Table, axes: Axes) -> dict[str, Any]:
     }
 
 
+def _around_the_metrics(table: Table) -> tuple[list[Column], list[Column]]:
+    """Imported logs can differ in so much that their metrics would be pushed off the screen."""
+    is_wide = len(table.columns) > 6 and all(sweep.is_import for sweep in table.sweeps)
+    return (table.columns[:3], table.columns[3:]) if is_wide else (table.columns, [])
+
+
 def _headings(table: Table, order: str) -> dict[str, list[dict[str, Any]]]:
     def heading(key: str, label: str, first: str, **more: Any) -> dict[str, Any]:
         state = {key: "ascending", f"-{key}": "descending"}.get(order, "")
@@ -131,8 +139,10 @@ def _headings(table: Table, order: str) -> dict[str, list[dict[str, Any]]]:
         key = f"figure:{name}"
         best_first = key if one.better == "lower" else f"-{key}"
         figures.append(heading(key, one.label, best_first, unit=one.unit, is_number=True))
+    first, last = _around_the_metrics(table)
     return {
-        "columns": [heading(c.key, c.label, c.key, is_number=c.is_numeric) for c in table.columns],
+        "columns": [heading(c.key, c.label, c.key, is_number=c.is_numeric) for c in first],
+        "last_columns": [heading(c.key, c.label, c.key, is_number=c.is_numeric) for c in last],
         "status": [heading("status", "Status", "status")],
         "figures": figures,
     }

@@ -46,9 +46,9 @@ def against(visit):
 
     def cells(sweep):
         page = visit(sweep.get_absolute_url())
-        if page.all("#point-table thead th")[-1] != "Against baseline":
+        if "Against baseline" not in page.all("#point-table thead th"):
             return []
-        texts = page.all("#point-table tbody td:last-child")
+        texts = page.column("Against baseline", "#point-table")
         return [text.split()[-1] if text.endswith("%") else text for text in texts]
 
     return cells
