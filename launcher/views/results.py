@@ -125,7 +125,7 @@ def charts(table: Table, axes: Axes) -> dict[str, Any]:
 def _around_the_metrics(table: Table) -> tuple[list[Column], list[Column]]:
     """Imported logs can differ in so much that their metrics would be pushed off the screen."""
     is_wide = len(table.columns) > 6 and all(sweep.is_import for sweep in table.sweeps)
-    return (table.columns[:3], table.columns[3:]) if is_wide else (table.columns, [])
+    return (table.columns[:2], table.columns[2:]) if is_wide else (table.columns, [])
 
 
 def _headings(table: Table, order: str) -> dict[str, list[dict[str, Any]]]:
