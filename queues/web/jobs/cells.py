@@ -11,6 +11,7 @@ from queues.jobs.listing import ArraySummary, Row
 from queues.models import Job
 from queues.scheduler.records import StepRecord
 from queues.web.formats import duration, model_names, percent, size, state_tone, when
+from queues.web.jobs.exit_status import in_brief
 
 _WELL_COVERED = 0.5
 
@@ -136,6 +137,8 @@ def exit_status(row: Row) -> str:
         return ""
     if job.exit_signal:
         return f"signal {job.exit_signal}"
+    if job.exit_code is not None and job.is_exit_code_in_doubt:
+        return in_brief(job.exit_code, is_in_doubt=True)
     is_told = job.exit_code or (job.state == "COMPLETED" and job.exit_code is not None)
     return str(job.exit_code) if is_told else ""
 

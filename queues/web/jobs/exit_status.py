@@ -58,12 +58,16 @@ def describe(job: Job) -> str:
     if not job.has_ended:
         return ""
     cause = states.STOPPED_BECAUSE.get(job.state, "")
-    if job.exit_code and job.is_exit_code_in_doubt:
+    if job.exit_code is not None and job.is_exit_code_in_doubt:
         codes = " or ".join(map(_explained, (job.exit_code, job.exit_code + 128)))
         return f"{cause} It exited with code {codes}; sacct prints both alike.".strip()
     # Slurm gives a job that it stopped an exit code of 0, which would read as success.
     status = job.exit_code or job.exit_signal or job.state == "COMPLETED"
     return f"{cause} {describe_code(job.exit_code, job.exit_signal) if status else ''}".strip()
+
+
+def in_brief(code: int, *, is_in_doubt: bool | None) -> str:
+    return f"{code} or {code + 128}" if is_in_doubt else str(code)
 
 
 def of_step(step: StepRecord, job: Job) -> tuple[str, str]:
@@ -72,12 +76,11 @@ def of_step(step: StepRecord, job: Job) -> tuple[str, str]:
     Steps are read from accounting, so a step's code may lack the 128 that its job's code has.
     """
     code = step.exit_code
-    if code and code + 128 == job.exit_code and step.step_id == "batch":
-        code = job.exit_code
-    words = describe_code(code, step.exit_signal)
-    if step.exit_signal:
-        return f"signal {step.exit_signal}", words
-    is_told_by_job = step.step_id == "batch" and not job.is_exit_code_in_doubt
-    if code and code < 128 and job.cluster.cuts_exit_codes and not is_told_by_job:
-        words = f"sacct would print the code {code + 128} as {code} too."
-    return "" if code is None else str(code), words
+    if step.exit_signal or code is None:
+        signal = f"signal {step.exit_signal}" if step.exit_signal else ""
+        return signal, describe_code(code, step.exit_signal)
+    is_in_doubt = step.state == "FAILED" and code < 128 and job.cluster.cuts_exit_codes
+    if step.step_id == "batch" and job.exit_code in (code, code + 128):
+        code, is_in_doubt = job.exit_code or 0, bool(job.is_exit_code_in_doubt)
+    words = "sacct prints both alike." if is_in_doubt else describe_code(code, None)
+    return in_brief(code, is_in_doubt=is_in_doubt), words

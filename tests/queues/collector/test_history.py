@@ -125,7 +125,7 @@ def test_a_job_that_left_unseen_gets_its_outcome_and_keeps_what_the_queue_knew(s
 def test_the_exit_code_that_the_queue_told_outlasts_saccts(slurm, stored, code, printed):
     job = slurm.add_job(state="FAILED", nodelist="n1", exit_code=code, ended_at=now())
     stored("state")
-    slurm.forget_job(job.job_id, exit_code=printed, is_exit_code_in_doubt=bool(printed), name="new")
+    slurm.forget_job(job.job_id, exit_code=printed, is_exit_code_in_doubt=True, name="new")
     stored("state")
     assert stored("name", "exit_code", "is_exit_code_in_doubt") == [("new", code, False)]
 
@@ -135,6 +135,7 @@ def test_an_exit_code_from_sacct_alone_names_no_cause(slurm, stored, visit):
     stored("state")
     page = visit(f"/clusters/alpha/jobs/{job.job_id}/").text()
     assert "code 127 (a command was not found) or 255; sacct prints both alike" in page
+    assert "Exit code 127 or 255" in visit("/jobs/?state=ended").text()
     assert Failure(Job.objects.get(), None).cause is None
 
 

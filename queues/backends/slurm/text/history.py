@@ -111,7 +111,7 @@ def _job(row: Row) -> JobRecord:
         nodelist=nodelist,
         reservation=present(row["Reservation"]),
         exit_code=exit_code,
-        is_exit_code_in_doubt=bool(exit_code),
+        is_exit_code_in_doubt=bool(exit_code) or (state == "FAILED" and not exit_signal),
         exit_signal=exit_signal,
         directory=row["WorkDir"],
     )
