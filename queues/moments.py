@@ -48,6 +48,7 @@ def read(text: str, now: datetime, *, is_ahead: bool = False) -> datetime:
 
 def _on_the_clock(text: str, now: datetime, *, is_ahead: bool) -> datetime:
     if not (text and (clock := _CLOCK.fullmatch(text))):
+        text = re.sub("(?<=-[0-9]{2}[ t])(?=[0-9]:)", "0", text)  # as in 2027-01-11 9:00
         found = datetime.fromisoformat(_LOST_PLUS.sub("+", re.sub(" ?utc$", "z", text)).upper())
         return found if found.tzinfo else found.replace(tzinfo=now.tzinfo)
     hour, minute, second = (int(part or 0) for part in clock.groups()[1:])
