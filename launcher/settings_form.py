@@ -13,6 +13,7 @@ from launcher.models import Sweep
 from launcher.results import imports
 from launcher.running import recurrence
 from queues import text_files
+from queues.web import edited_forms
 
 
 class SettingsForm(forms.Form):
@@ -90,6 +91,10 @@ class SettingsForm(forms.Form):
         except ValueError as error:
             raise forms.ValidationError(str(error)) from error
         return text
+
+    def clean(self) -> dict[str, Any]:
+        edited_forms.refuse_conflicts(self, but=["at"])  # which is shown in the viewer's zone
+        return self.cleaned_data
 
     @transaction.atomic
     def save(self) -> dict[str, Any]:

@@ -48,7 +48,7 @@ def create(
             job_user=one.job.user * (one.job.user != identity(owner, one.job.cluster).user),
             only=one.only,
             reason=one.settings or setting,
-            shown={"time_limit_s": one.job.time_limit_s} if one.adds_time else {},
+            shown={"time_limit_s": one.job.time_limit_s} if one.needs_same_limit else {},
             question=question,
         )
         for one in targets

@@ -25,7 +25,7 @@ class Target:
     shown_id: str = ""  # as confirmed; the record of an array's waiting tasks changes its id
     one_component: bool = False  # and not all of its heterogeneous job
     settings: str = ""  # of a change, if they are not the same for all targets
-    adds_time: bool = False  # to the stored limit, which must therefore still hold
+    needs_same_limit: bool = False  # whether the stored time limit must still be the job's
 
     @property
     def is_whole(self) -> bool:

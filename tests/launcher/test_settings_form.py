@@ -3,6 +3,7 @@
 from launcher.models import Sweep
 from queues.models import AuditEntry
 from tests.support.forms import save_settings, values_of
+from tests.support.pages import Page
 
 
 def test_one_save_stores_every_field(measure, web):
@@ -31,3 +32,14 @@ def test_saving_in_another_time_zone_leaves_the_schedule_alone(measure, web):
     noted = AuditEntry.objects.filter(action="change sweep").order_by("pk")
     assert [one.detail.partition(":")[0] for one in noted] == ["every_days", "at", "targets"]
     assert len(sweep.targets) == 2
+
+
+def test_targets_that_another_tab_has_changed_are_replaced_only_knowingly(measure, web):
+    sweep = measure(lambda _: 42)
+    old_tab = values_of(save_settings(web, sweep), "#own-settings")
+    save_settings(web, sweep, targets="answer >= 1\r\nanswer >= 2")
+    path = f"/sweeps/{sweep.pk}/settings/"
+    page = Page(web.post(path, old_tab | {"targets": "answer >= 3"}))
+    assert "changed to “answer >= 1 answer >= 2” meanwhile" in page.text(".error")
+    web.post(path, values_of(page, "#own-settings"))
+    assert [one.limit for one in Sweep.objects.get().targets] == [3]

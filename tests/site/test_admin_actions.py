@@ -6,9 +6,11 @@ from urllib.parse import urlencode
 import pytest
 
 from queues.models import AuditEntry
+from queues.scheduler.backend import BackendError
 from queues.scheduler.records import UNLIMITED, ShapeRecord
 from tests.support.confirming import JobForm, Question
 from tests.support.fake import now
+from tests.support.forms import values_of
 
 BASE = "/clusters/alpha"
 
@@ -116,12 +118,34 @@ def test_only_a_maintenance_can_be_deleted(slurm, as_):
     as_("dana").visit(f"{BASE}/maintenance/delete/?reservation=course", status=404)
 
 
-def test_adding_time_never_shortens_a_job_that_was_extended_meanwhile(slurm, as_, workers):
+@pytest.mark.parametrize("typed", ["+1h", "3h"])
+def test_a_job_that_was_extended_meanwhile_is_never_shortened(slurm, as_, workers, typed):
     job = slurm.add_job(on="n1", user="bob")
     form = JobForm(as_("dana"), workers, job.job_id, "adjust")
     slurm.change_job(job.job_id, time_limit_s=72_000)
-    assert "has changed meanwhile, and is now 20 h" in form.send(TimeLimit="+1h").text()
+    assert "has changed meanwhile, and is now 20 h" in form.send(TimeLimit=typed).text()
     assert slurm.acted == []
+
+
+@pytest.mark.parametrize(("who", "verb"), [("dana", "adjust"), ("bob", "change")])
+def test_an_old_page_replaces_a_newer_limit_only_when_sent_again(slurm, as_, workers, who, verb):
+    job = slurm.add_job(user="bob", priority=5)
+    form = JobForm(as_(who), workers, job.job_id, verb)
+    slurm.change_job(job.job_id, time_limit_s=72_000)
+    as_(who)
+    page = form.send(TimeLimit="3h")
+    assert ("changed to “20 h” meanwhile" in page.text(), slurm.acted) == (True, [])
+    form.send(**{name: values[0] for name, values in values_of(page, "main form").items()})
+    assert slurm.all_jobs[job.job_id].time_limit_s == 3 * 3600
+
+
+def test_a_refused_change_leads_back_to_what_was_typed(slurm, as_, workers):
+    job, bob = slurm.add_job(user="bob", priority=5), as_("bob")
+    slurm.failures["act"] = BackendError("Invalid partition name specified")
+    refused = JobForm(bob, workers, job.job_id).send(TimeLimit="3h", Partition="nope")
+    again = values_of(bob.visit(refused.link("#correct")), "main form")
+    assert (again["TimeLimit"], again["Partition"]) == (["3h"], ["nope"])
+    assert (again["initial-TimeLimit"], again["initial-Partition"]) == (["2 h"], ["main"])
 
 
 def test_a_job_that_has_started_since_the_form_was_shown_is_not_changed(slurm, as_, workers):

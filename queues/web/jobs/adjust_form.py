@@ -14,6 +14,7 @@ from queues.jobs.targets import Target
 from queues.models import Job
 from queues.scheduler import states
 from queues.scheduler.records import UNLIMITED
+from queues.web import edited_forms
 
 _HELP = {
     "TimeLimit": "The new limit, like 2d 12h, or +4h for more than now.",
@@ -50,6 +51,7 @@ class AdjustForm(forms.Form):
     def clean(self) -> dict[str, Any]:
         if self.data.get("state") != self.state:
             raise forms.ValidationError(f"It is {self.state} now. Check this, and send it again.")
+        edited_forms.refuse_conflicts(self, but=["Priority"])  # which ages by itself
         for name in (one for one in self.changed_data if one not in self.errors):
             try:
                 for job, settings in self._settings.items():
@@ -89,14 +91,13 @@ class AdjustForm(forms.Form):
         return value
 
     def targets(self, chosen: Target) -> list[Target]:
-        adds_time = self.cleaned_data["TimeLimit"].startswith("+")
         return [
             replace(
                 chosen,
                 job=job,
                 shown_id=chosen.shown_id if job == chosen.job else "",
                 settings=job_settings.join(settings),
-                adds_time=adds_time,
+                needs_same_limit="TimeLimit" in settings and job.time_limit_s != UNLIMITED,
             )
             for job, settings in self._settings.items()
         ]

@@ -13,6 +13,7 @@ from queues.jobs import job_settings, setting_values, signals
 from queues.jobs.job_settings import NOT_FOR_OWNERS, SETTINGS, THROTTLE
 from queues.models import Job
 from queues.scheduler.records import ShapeRecord
+from queues.web import edited_forms
 
 # For each field, what stands in it while it is empty.
 _GROUPS = {
@@ -90,6 +91,7 @@ class ChangeForm(forms.Form):
         )
 
     def clean(self) -> dict[str, Any]:
+        edited_forms.refuse_conflicts(self, but=["other"])
         typed = [(name, name, self.cleaned_data.get(name)) for name in self.changed_data]
         typed = [one for one in typed if one[0] != "other" and one[0] not in self.errors]
         for line in filter(None, map(str.strip, self.cleaned_data.get("other", "").splitlines())):

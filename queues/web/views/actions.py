@@ -36,6 +36,7 @@ from queues.web.views.pages import (
 
 _TOO_MANY = f"Choose at most {actions.MAX_AT_ONCE} jobs at once. An array can be cancelled as one."
 _MENTIONED_FOR = timedelta(hours=1)  # an earlier answer, above the same question asked again
+_MAX_FORM_URL = 2000  # since it has to fit into another address
 
 
 class JobsField(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
@@ -205,7 +206,7 @@ def send(request: HttpRequest, batch: uuid.UUID) -> None:
 
 def redirect_to_results(batch: uuid.UUID, back: str, form: str = "") -> HttpResponse:
     """`form` is the address of the form as it was filled in, to which a refusal then leads."""
-    query = {"back": back} | ({"form": form} if form else {})
+    query = {"back": back} | ({"form": form} if 0 < len(form) < _MAX_FORM_URL else {})
     return redirect(reverse("answers", args=[batch], query=query))
 
 

@@ -15,6 +15,7 @@ from queues.jobs import actions, targets
 from queues.jobs.targets import Target
 from queues.models import Job
 from queues.scheduler.actions import ActionType
+from queues.web import edited_forms
 from queues.web.jobs.adjust_form import AdjustForm
 from queues.web.jobs.change_forms import ChangeForm, SignalForm
 from queues.web.views import actions as confirming
@@ -38,6 +39,8 @@ def change_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
         return _send(request, ActionType.CHANGE, target.job, [target], setting)
     access = access_to(request, name)
     form = ChangeForm(request.POST or None, job, access)
+    if not form.is_bound and request.GET.keys() & form.fields.keys():  # after a refusal
+        form = ChangeForm(edited_forms.with_edits(form, request.GET), job, access)
     choices = {
         "Partition": {partition.name for partition in visible_partitions(access)},
         "Account": {one.account for one in access.associations},
@@ -101,13 +104,15 @@ def _ask(
     )
     if confirming.shows_earlier(request, earlier, can_repeat=not why):
         return confirming.render_results(request, earlier, job.get_absolute_url(), is_repeat=True)
-    if form.is_bound:
+    if request.method == "POST" and form.is_bound:
         if confirming.own_actions(request).filter(batch=(batch := _batch(request, job))).exists():
             return confirming.redirect_to_results(batch, job.get_absolute_url())
         if not why and not denied and form.is_valid():
             if isinstance(form, AdjustForm):
                 return _send(request, verb, job, form.targets(target))
-            return _send(request, verb, job, [target], form.reason)
+            is_change = isinstance(form, ChangeForm)
+            address = f"{request.path}?{edited_forms.edits(form)}" if is_change else ""
+            return _send(request, verb, job, [target], form.reason, address)
     context |= {
         "cluster": job.cluster,
         "job": job,
@@ -130,11 +135,16 @@ def _batch(request: HttpRequest, job: Job) -> uuid.UUID:
 
 
 def _send(
-    request: HttpRequest, verb: ActionType, job: Job, chosen: list[Target], reason: str = ""
+    request: HttpRequest,
+    verb: ActionType,
+    job: Job,
+    chosen: list[Target],
+    reason: str = "",
+    form_url: str = "",
 ) -> HttpResponse:
     batch = _batch(request, job)
     if not confirming.was_sent(request, batch):
         question = None if "setting" in request.POST else confirming.address_digest(request)
         actions.create(person(request), batch, verb, chosen, reason, question)
         confirming.send(request, batch)
-    return confirming.redirect_to_results(batch, job.get_absolute_url())
+    return confirming.redirect_to_results(batch, job.get_absolute_url(), form_url)

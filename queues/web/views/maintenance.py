@@ -28,7 +28,6 @@ from queues.web.views.node_changes import admin_access
 from queues.web.views.pages import drop_parameters, find_or_404, person, render_page
 
 _JOBS_LISTED = 20
-_MAX_ADDRESS = 2000  # of the form, since it has to fit into another address
 
 
 class ConfirmationForm(forms.Form):
@@ -85,9 +84,7 @@ def plan(request: HttpRequest, name: str) -> HttpResponse:
             question = confirmation.cleaned_data["question"]
             actions.create_for_admin(person(request), cluster, batch, *what, shown, question)
             confirming.send(request, batch)
-            address = f"{request.path}?{form.typed}"
-            is_short = len(address) < _MAX_ADDRESS
-            return confirming.redirect_to_results(batch, back, address if is_short else "")
+            return confirming.redirect_to_results(batch, back, f"{request.path}?{form.typed}")
         context["is_unconfirmed"] = True
     return render_page(request, "queues/maintenance.html", context)
 
