@@ -140,7 +140,7 @@ def main():
                 table[database] |= on_real_slurm(options, database, lab)
     print(f"| | {' | '.join(table)} |\n|{'---|' * (len(table) + 1)}")
     for title in next(iter(table.values())):
-        print(f"| {title} | {' | '.join(rows[title] for rows in table.values())} |")
+        print(f"| {title} | {' | '.join(rows.get(title, '') for rows in table.values())} |")
 
 
 main()

@@ -101,6 +101,7 @@ async def _watch(viewers, arriving_s, seconds):
 
 def measure(count, seconds):
     cluster = site.warm_cluster()
+    yield from site.sum_up_the_year(cluster)
     urls = RandomUrls(cluster)
     kinds = urls.draw.choices(list(_PAGES), list(_PAGES.values()), k=count)
     users = urls.draw.choices(urls.world.work.users, k=count)

@@ -10,7 +10,6 @@ from django.utils import timezone
 
 from queues import moments
 from queues.collector import cycle
-from queues.models import HistoryCoverage
 from queues.past import recording
 from queues.web.charts.shares import LABELS
 from tests.scale import site, workload
@@ -24,7 +23,7 @@ LIVE = ("jobs", "nodes", "placements")
 def measure():
     cluster = site.warm_cluster()
     urls, admin = RandomUrls(cluster), site.log_in(cluster, "admin", "admin")
-    yield from _sum_up_the_year(cluster)
+    yield from site.sum_up_the_year(cluster)
     yield from _record(cluster)
     read = list(cluster.recordings.order_by("pk").values_list("at", flat=True))
     draw, now, base = urls.draw, timezone.now(), "/clusters/big/"
@@ -58,18 +57,6 @@ def measure():
                     cycle.collect(cluster, ("partitions",))
                 times.append(site.get(port, url(), admin).ms)
             yield title, f"{site.p95(times):.0f} ms ({statistics.median(times):.0f})"
-
-
-def _sum_up_the_year(cluster):
-    """The generated jobs all ended an hour before they were stored."""
-    coverage, now = HistoryCoverage.objects.filter(cluster=cluster), timezone.now()
-    coverage.update(until=now, check_before=None)
-    began, collections = time.monotonic(), 0
-    while (coverage.get().summed_since or now) > now - timedelta(days=364):
-        cycle.collect(cluster, ("events", "rollups"))
-        collections += 1
-    if collections:  # A kept folder has it already.
-        yield "Summing up a year", f"{time.monotonic() - began:.0f} s in {collections} collections"
 
 
 def _record(cluster):

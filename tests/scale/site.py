@@ -17,7 +17,7 @@ from portal.models import User
 from queues.collector import cycle
 from queues.db import bulk
 from queues.limits import ledger
-from queues.models import Cluster, Job, UnixUser
+from queues.models import Cluster, HistoryCoverage, Job, UnixUser
 from queues.web.views import polls
 from tests.scale.cluster import FIRST_ID
 
@@ -41,6 +41,18 @@ def start_afresh():
     errors = list(cluster.sources.exclude(error="").values_list("name", "error"))
     assert not errors, errors
     return ()
+
+
+def sum_up_the_year(cluster):
+    """Does what a new instance does once. The generated jobs ended before they were stored."""
+    coverage, now = HistoryCoverage.objects.filter(cluster=cluster), timezone.now()
+    coverage.update(since=now - settings.HISTORY.backfill, until=now, check_before=None)
+    began, reached = time.monotonic(), []
+    while (since := coverage.get().summed_since) not in reached[-2:-1]:
+        reached.append(since)
+        cycle.collect(cluster, ("events", "rollups"))
+    if len(set(reached)) > 2:  # A kept folder has it already.
+        yield "Summing up a year", f"{time.monotonic() - began:.0f} s"
 
 
 def warm_cluster():
