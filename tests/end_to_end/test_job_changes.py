@@ -158,6 +158,7 @@ def test_the_answer_tells_what_slurm_applied_before_it_refused(lab, submit, form
     assert "Time limit: 5 min (was 10 min). Features: still none, not none_such." in words
     assert "Name: still old, not new." in words
     assert (shown(lab, job)["TimeLimit"], shown(lab, job)["JobName"]) == ("00:05:00", "old")
+    page = form(job)
     outcome, words = said(page.send(TimeLimit="300 days"))
     assert (outcome, "up to its partition’s limit" in words) == ("Change: refused", True)
     assert said(page.send(Account="physics"))[0] == "Change: refused"

@@ -60,10 +60,14 @@ def runs_of(page, alices):
 def test_hpl_runs_across_two_nodes_through_hpcc(page, go, idle, alices):
     if idle.version != "24.11":
         pytest.skip("MPI across nodes works in the 24.11 lab alone")
-    go(f"/benchmarks/hpl/?{SMALL}&nodes=2&tasks_per_node=1&binary=hpcc&nb=64&memory_percent=1")
-    page.get_by_label("Memory per node").fill("128 MB")
-    expect(page.locator("#preview")).to_contain_text("576 N")
-    submit(page)
+    for _ in range(3):  # On a busy machine, Open MPI itself now and then crashes as it starts.
+        go(f"/benchmarks/hpl/?{SMALL}&nodes=2&tasks_per_node=1&binary=hpcc&nb=64&memory_percent=1")
+        page.get_by_label("Memory per node").fill("128 MB")
+        expect(page.locator("#preview")).to_contain_text("576 N")
+        submit(page, re.compile("Succeeded|Crashed"))
+        if "(MPI_Init+" not in page.locator("#log").inner_text():
+            break
+    expect(page.locator("#run-state")).to_have_text("Succeeded")
     (run,) = runs_of(page, alices)
     logged = float(re.search(r"HPL_Tflops=(\S+)", page.locator("#log").inner_text())[1])
     assert run["nodelist"] == "cpu[01-02]"
