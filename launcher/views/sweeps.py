@@ -155,8 +155,7 @@ def sweep_settings(request: HttpRequest, pk: int) -> HttpResponse:
     for name, value in form.save().items():
         detail = f"{name}: {value or 'none'}"[:200]
         audit.note(me, "change sweep", f"Sweep {pk}", detail, request=request)
-    if form.outdated:
-        kept = ", ".join(form.outdated)
+    if kept := ", ".join(form.outdated):
         messages.warning(request, f"Your edits are saved. Changed elsewhere, and kept so: {kept}.")
     else:
         messages.success(request, "The settings are saved.")

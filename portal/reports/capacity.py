@@ -96,7 +96,7 @@ class GpuModel:
 
     @property
     def short_share(self) -> float:
-        return self._hours("short_s") / self._hours("covered_s")
+        return sum(day.short_s for day in self.days) / self.covered_s
 
     @property
     def covered_s(self) -> int:

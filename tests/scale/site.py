@@ -48,6 +48,7 @@ def sum_up_the_year(cluster):
     coverage, now = HistoryCoverage.objects.filter(cluster=cluster), timezone.now()
     coverage.update(since=now - settings.HISTORY.backfill, until=now, check_before=None)
     began, reached = time.monotonic(), []
+    # It is done once two collections in a row have summed up no further day.
     while (since := coverage.get().summed_since) not in reached[-2:-1]:
         reached.append(since)
         cycle.collect(cluster, ("events", "rollups"))

@@ -9,20 +9,14 @@ from tests.support.searching import SEARCH, settle
 
 
 @pytest.fixture
-def change(slurm, as_):
-    """Bob has found that n2 is slow. This acts on his sweep."""
+def share(slurm, as_):
+    """Bob has found that n2 is slow. This sets who sees his sweep."""
     for number in range(1, 4):
         slurm.add_node(f"n{number}")
     bob = as_("bob")
     bob.post(SEARCH, {"action": "submit"})
     sweep = settle(slow="n2")
-
-    def changing(action):
-        if action == "delete":
-            return bob.send(f"/sweeps/{sweep.pk}/change/", action=action)
-        return save_settings(bob, sweep, sharing=action.removeprefix("share "))
-
-    return changing
+    return lambda sharing: save_settings(bob, sweep, sharing=sharing)
 
 
 def sees(browser):
@@ -32,27 +26,27 @@ def sees(browser):
     return bool(on_map)
 
 
-def test_results_follow_the_sharing_and_deletion_of_their_sweep(change, as_):
+def test_results_follow_the_sharing_and_deletion_of_their_sweep(share, as_):
     bob, carol, sam = map(as_, ("bob", "carol", "sam"))
     assert [sees(bob), sees(carol), sees(sam)] == [True, False, True]
-    change("share results")
+    share("results")
     assert sees(carol)
-    change("share private")
+    share("private")
     assert not sees(carol)
-    change("delete")
+    bob.send(f"/sweeps/{Sweep.objects.get().pk}/change/", action="delete")
     assert not sees(bob)
     assert not NodeResult.objects.exists()
 
 
-def test_only_an_admin_is_offered_to_drain(change, as_):
+def test_only_an_admin_is_offered_to_drain(share, as_):
     browsers = as_("bob"), as_("dana")
     for path in ("/clusters/alpha/nodes/n2/", Sweep.objects.get().get_absolute_url()):
         offered = [bool(one.visit(path).all("[href*='/drain/']")) for one in browsers]
         assert offered == [False, True]
 
 
-def test_private_nodes_have_no_verdicts_and_cannot_be_searched(change, as_, make_private, wait):
-    change("share results")
+def test_private_nodes_have_no_verdicts_and_cannot_be_searched(share, as_, make_private, wait):
+    share("results")
     make_private("nodes")
     wait(minutes=11)
     carol = as_("carol")

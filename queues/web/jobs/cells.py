@@ -137,10 +137,10 @@ def exit_status(row: Row) -> str:
         return ""
     if job.exit_signal:
         return f"signal {job.exit_signal}"
-    if job.exit_code is not None and job.is_exit_code_in_doubt:
-        return in_brief(job.exit_code, is_in_doubt=True)
-    is_told = job.exit_code or (job.state == "COMPLETED" and job.exit_code is not None)
-    return str(job.exit_code) if is_told else ""
+    code, is_in_doubt = job.exit_code, job.is_exit_code_in_doubt
+    if code is None or not (code or is_in_doubt or job.state == "COMPLETED"):
+        return ""
+    return in_brief(code, is_in_doubt=is_in_doubt)
 
 
 def where(row: Row) -> str:

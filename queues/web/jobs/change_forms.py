@@ -91,7 +91,7 @@ class ChangeForm(forms.Form):
         )
 
     def clean(self) -> dict[str, Any]:
-        edited_forms.refuse_conflicts(self, but=["other"])
+        edited_forms.refuse_conflicts(self)
         typed = [(name, name, self.cleaned_data.get(name)) for name in self.changed_data]
         typed = [one for one in typed if one[0] != "other" and one[0] not in self.errors]
         for line in filter(None, map(str.strip, self.cleaned_data.get("other", "").splitlines())):
