@@ -159,7 +159,8 @@ def test_a_nodes_energy_is_a_jobs_only_if_it_had_the_whole_node(ended):
 
 def comment(**node):
     summary = {"nodes": {"n1": node}, "total_time": 600, "gpus": 2}
-    return "JS1:" + base64.b64encode(gzip.compress(json.dumps(summary).encode())).decode()
+    # The text is part of a test's id, on which parallel workers must agree, so it holds no time.
+    return "JS1:" + base64.b64encode(gzip.compress(json.dumps(summary).encode(), mtime=0)).decode()
 
 
 def test_jobstats_summary_gives_means(ended, visit):
