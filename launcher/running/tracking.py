@@ -44,6 +44,7 @@ def _adopt(run: Run, job: Job | JobRecord) -> None:
         state = Run.State.ENDING
     else:
         state = Run.State.QUEUED if job.state in states.WAITING else Run.State.RUNNING
+    is_cut = job.is_exit_code_in_doubt and run.required_cluster.cuts_exit_codes
     run.change(
         state=state,
         job_id=job.job_id,
@@ -51,7 +52,7 @@ def _adopt(run: Run, job: Job | JobRecord) -> None:
         nodelist=job.nodelist or (run.nodelist if state != Run.State.QUEUED else ""),
         started_at=job.started_at,
         ended_at=job.ended_at,
-        exit_code=job.exit_code,
+        exit_code=None if is_cut else job.exit_code,
         doubted_at=None,
     )
 

@@ -48,7 +48,7 @@ _WAS_REQUEUED = Exists(
 _JOB_FIELDS = (
     *("cluster", "job_id", "display_id", "array_job_id", "het_job_id", "family", "name", "state"),
     *("submitted_at", "left_queue_at", "over_at", "nodelist", "exit_code", "stuck_on"),
-    *("exit_signal", "started_at", "ended_at", "directory"),
+    *("is_exit_code_in_doubt", "exit_signal", "started_at", "ended_at", "directory"),
 )
 
 NewKeys = Callable[[Iterable[str]], set[str]]  # It keeps the keys that have no notice yet.
@@ -165,6 +165,8 @@ def _first_rows(user: str, lists: Iterable[QuerySet[Job]]) -> dict[str, int]:
 def _failure(job: Job, tasks: listing.ArraySummary | None, read_until: datetime | None) -> str:
     if tasks is None:
         code = f" with exit code {job.exit_code}" if job.exit_code else ""
+        if job.other_exit_code:
+            code = f" with exit code {job.exit_code} or {job.other_exit_code}"
         how = formatting.state_name(job.state).lower()
         return f"has failed{code}" if job.state == "FAILED" else f"has failed: {how}"
     is_over = Job.OVER.issuperset(tasks.counts)

@@ -240,6 +240,13 @@ class Job(SyncedModel):
         return self.is_waiting and bool(self.stuck_on)
 
     @property
+    def other_exit_code(self) -> int | None:
+        """Returns the code that `exit_code` may also stand for, since sacct prints both alike."""
+        if self.exit_code is None or not self.is_exit_code_in_doubt:
+            return None
+        return self.exit_code + 128
+
+    @property
     def is_held(self) -> bool:
         return self.is_waiting and (self.priority == 0 or self.reason.startswith("JobHeld"))
 

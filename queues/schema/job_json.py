@@ -84,6 +84,9 @@ class Job(TypedDict):
     dependency: str | None
     reservation: str | None
     exit_code: int | None
+    other_exit_code: Annotated[
+        int | None, Description("Null unless the code may also be this, which sacct prints alike")
+    ]
     exit_signal: int | None
     placements: list[Placement]
     usage: Usage

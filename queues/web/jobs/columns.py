@@ -51,7 +51,8 @@ def _usage(key: str, label: str, field: str, cell: Callable[[Row], str], *more: 
     return Column(key, label, cell, sorting.of_usage(field), exported, "number")
 
 
-_WHERE = "nodelist", "reason", "exit_code", "exit_signal"
+_BESIDE_EXIT_CODE = "exit_signal", "other_exit_code"
+_WHERE = "nodelist", "reason", "exit_code", *_BESIDE_EXIT_CODE
 COLUMNS = {
     column.key: column
     for column in (
@@ -76,7 +77,7 @@ COLUMNS = {
         Column("elapsed", "Run time", cells.elapsed, sorting.ELAPSED, ("elapsed_s",), "number"),
         _number("limit", "Time limit", "time_limit_s", duration),
         Column("end", "End", cells.end, sorting.END, ("ended_at", "deadline")),
-        _field("exit", "Exit", "exit_code", cells.exit_status, "exit_signal"),
+        _field("exit", "Exit", "exit_code", cells.exit_status, *_BESIDE_EXIT_CODE),
         Column("where", "Where, or why", cells.where, None, _WHERE, "text"),
     )
 }

@@ -58,8 +58,8 @@ def describe(job: Job) -> str:
     if not job.has_ended:
         return ""
     cause = states.STOPPED_BECAUSE.get(job.state, "")
-    if job.exit_code is not None and job.is_exit_code_in_doubt:
-        codes = " or ".join(map(_explained, (job.exit_code, job.exit_code + 128)))
+    if job.other_exit_code:
+        codes = " or ".join(map(_explained, (job.exit_code or 0, job.other_exit_code)))
         return f"{cause} It exited with code {codes}; sacct prints both alike.".strip()
     # Slurm gives a job that it stopped an exit code of 0, which would read as success.
     status = job.exit_code or job.exit_signal or job.state == "COMPLETED"

@@ -19,7 +19,8 @@ def chunks(jobs: Iterable[Job], columns: Sequence[Column]) -> Iterator[str]:
     """Streams the CSV. It notes the time zone first, since the request ends before it is read."""
     zone = timezone.get_current_timezone()
     names = list(dict.fromkeys(name for column in columns for name in column.exported))
-    names.sort(key=lambda name: name.startswith("usage."))  # so that the others keep their places
+    # These come last, so that the others keep the places that programs know them by.
+    names.sort(key=lambda name: (name == "other_exit_code", name.startswith("usage.")))
 
     def stream() -> Iterator[str]:
         text = io.StringIO()

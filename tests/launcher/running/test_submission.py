@@ -57,6 +57,15 @@ def test_a_job_that_came_and_went_is_found_in_accounting(run, advance, slurm):
     assert len(slurm.submissions) == 1
 
 
+@pytest.mark.parametrize(("version", "code"), [("24.11.5", None), ("25.11.0", 9)])
+def test_an_exit_code_that_sacct_may_have_cut_is_not_known(run, advance, slurm, version, code):
+    slurm.about = replace(slurm.about, version=version)
+    advance()
+    slurm.forget_job(slurm.last_id, state="FAILED", exit_code=9, is_exit_code_in_doubt=True)
+    assert [advance(minutes=10) for _ in range(3)][-1] == Run.State.FAILED
+    assert Run.objects.get().exit_code == code
+
+
 def test_without_accounting_its_log_proves_that_it_ran(run, advance, slurm):
     slurm.about = replace(slurm.about, has_accounting=False)
     slurm.receipts = [(TIMEOUT, False)]

@@ -11,6 +11,7 @@ from queues.jobs.failures import Failure
 from queues.models import HistoryCoverage, Job
 from queues.scheduler import states
 from queues.scheduler.backend import NoAccounting
+from queues.schema import job_json
 from tests.support.fake import now
 
 
@@ -231,3 +232,15 @@ def test_a_job_that_was_resized_long_before_its_end_counts_once(slurm, stored, c
         (states.WAS_RESIZED, 2, 3600),
         ("COMPLETED", 1, 3600),
     ]
+
+
+@pytest.mark.parametrize(("version", "other"), [("24.11.5", 137), ("25.11.0", None)])
+def test_csv_and_json_name_the_other_code_that_sacct_may_mean(slurm, stored, web, version, other):
+    slurm.about = replace(slurm.about, version=version)
+    slurm.add_past_job(state="FAILED", exit_code=9, is_exit_code_in_doubt=True)
+    stored("state")
+    head, line = b"".join(web.get("/jobs.csv?state=ended").streaming_content).decode().splitlines()
+    assert head.endswith(",exit_code,exit_signal,other_exit_code")
+    assert line.endswith(f",9,0,{other or ''}")
+    found = job_json.job(Job.objects.get())
+    assert (found["exit_code"], found["other_exit_code"]) == (9, other)

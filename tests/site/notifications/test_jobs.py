@@ -142,3 +142,10 @@ def test_a_mail_does_not_wait_for_ever_for_a_log(subscribe, slurm, mail):
     subscribe("bob")
     fail(slurm, job_id=7, directory="/p")
     assert (len(mail()), len(mail(minutes=2))) == (0, 1)
+
+
+def test_mail_names_both_codes_that_sacct_may_mean(subscribe, slurm, mail):
+    subscribe("bob", [Topic.JOB_FAILED])
+    cut = {"state": "FAILED", "exit_code": 9, "is_exit_code_in_doubt": True}
+    slurm.add_past_job(job_id=7, user="bob", ended_at=timezone.now(), **cut)
+    assert mail() == ["alpha: Job 7 (train) has failed with exit code 9 or 137"]
