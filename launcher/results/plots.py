@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from launcher.core.names import LOG_FILE
 from launcher.models import RunOutput
 from launcher.results import columns
 from launcher.results.columns import Column
@@ -110,14 +111,16 @@ def against(table: Table, key: str, column: Column) -> Plot | None:
     figure = table.figures[key]
     rows = [row for row in table.ranked(key) if row.values.get(column.key) is not None]
     xs = sorted({row.values[column.key] for row in rows}, key=in_order)
-    if len(xs) < 2 or column.key == "log_file":
+    if len(xs) < 2 or column.key == LOG_FILE:
         return None
-    lines, is_best_only = _lines(table, rows, column)
+    apart = _differences_of_logs(table, rows, column)
+    lines, is_best_only = _lines(table, rows, column, apart)
+    is_mixed = is_best_only and bool(apart)
     write = functools.partial(table.write, column)
     # A log with several jobs may have a list of sizes where another has one.
     is_numeric = column.is_numeric and not any(isinstance(x, str) for x in xs)
     is_size = is_numeric and column.parameter and column.parameter.scales
-    has_ideal = is_size and figure.scaling != "none"
+    has_ideal = is_size and figure.scaling != "none" and not is_mixed
     series: dict[str, list[tuple[Any, float, str]]] = defaultdict(list)
     ideals: dict[str, list[tuple[Any, float]]] = defaultdict(list)
     for name, by_x in lines.items():
@@ -136,7 +139,7 @@ def against(table: Table, key: str, column: Column) -> Plot | None:
     measured = [y for some in series.values() for _, y, _ in some]
     up = axes.linear([*measured, *(y for some in ideals.values() for _, y in some)]).vertical()
     about = (figure.unit, "the best configuration at each" if is_best_only else "")
-    is_joined = not any(in_order(x)[0] or isinstance(x, bool) for x in xs)
+    is_joined = not is_mixed and not any(in_order(x)[0] or isinstance(x, bool) for x in xs)
     return Plot(
         f"{figure.label} by {_in_a_sentence(column.label)}",
         ", ".join(filter(None, about)),
@@ -169,13 +172,35 @@ def spread(table: Table, key: str) -> Spread | None:
     return Spread(f"around each median{summary}", ticks, lanes)
 
 
+def _differences_of_logs(table: Table, rows: list[Row], column: Column) -> list[Column]:
+    """Returns the columns, such as the hardware, in which imported logs must agree to be joined.
+
+    A number may rightly grow with the plotted one, as HPL's N does with the nodes.
+    """
+    points = [row.values for row in rows if row.sweep.is_import]
+    return [
+        one
+        for one in table.columns
+        if not one.is_numeric
+        and one.key not in (column.key, "sweep", LOG_FILE)
+        and columns.distinct(points, [one]) > 1
+    ]
+
+
 def _lines(
-    table: Table, ranked: list[Row], column: Column
+    table: Table, ranked: list[Row], column: Column, apart: list[Column]
 ) -> tuple[dict[str, dict[Any, Row]], bool]:
     """Makes a line for each setting of the other values, or one of the best points if too many."""
     points = [row.values for row in ranked]
     along = columns.distinct(points, [column])
-    others = [one for one in table.columns if columns.distinct(points, [column, one]) > along]
+    others = [
+        one
+        for one in table.columns
+        if one in apart or columns.distinct(points, [column, one]) > along
+    ]
+    settings = [one for one in others if one.key != LOG_FILE]
+    if columns.distinct(points, [column, *settings]) == len(points):
+        others = settings
     count = columns.distinct(points, others)
     is_best_only = count > MAX_SERIES or count == len(ranked) > 1
     lines: dict[str, dict[Any, Row]] = defaultdict(dict)

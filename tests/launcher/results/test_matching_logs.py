@@ -199,3 +199,25 @@ def test_a_plot_counts_the_points_that_it_draws_and_has_the_best(imported, visit
     drawn = visit(imported(logs).get_absolute_url()).text("#plots")
     assert "the best 3 of 4 configurations" in drawn
     assert "4.log" in drawn
+
+
+def plot_by_nodes(visit, sweep):
+    page = visit(f"{sweep.get_absolute_url()}?x=nodes")
+    (plot,) = (one for one in page.html.select(".measured") if "by nodes" in one.h2.text)
+    return plot
+
+
+@pytest.mark.parametrize("other", [{"gpu": "A100"}, {"datatype": "half"}])
+@pytest.mark.parametrize("hosts", [("abc", "abcde"), ("ab", "abcd")])
+def test_a_line_joins_only_logs_that_differ_in_numbers_alone(imported, visit, other, hosts):
+    logs = {f"usual{len(one)}": nccl(hosts=one) for one in ("ab", "abcd")}
+    logs |= {f"other{len(one)}": nccl(hosts=one, speed=900, **other) for one in hosts}
+    lines = plot_by_nodes(visit, imported(logs)).select("g")
+    faster = [["900" in mark["aria-label"] for mark in line.select("circle")] for line in lines]
+    assert sorted(faster) == [[False, False], [True, True]]
+
+
+def test_logs_that_all_differ_have_no_line_and_no_ideal(imported, visit):
+    sweep = imported({"a": nccl(hosts="ab"), "b": nccl(hosts="abcd", gpu="A100")})
+    plot = plot_by_nodes(visit, sweep)
+    assert (len(plot.select("circle")), plot.select("path")) == (2, [])
