@@ -75,6 +75,11 @@ def _notes(plan: Plan) -> Iterator[str]:
     for name in cluster.before.nodes if cluster.before else ():
         if name not in cluster.addresses:
             yield f"{name} leaves the cluster. It keeps the munge key: wipe it if it changes hands."
+    if cluster.accounting and not cluster.controller.release:
+        yield (
+            "apt's package lists name no Slurm yet. If they have slurm-wlm-mysql-plugin once "
+            "they are updated, that is installed too."
+        )
     if inventory.login.uid == 0:
         yield "Jobs from the dashboard would run as root. Better log in as a user who has sudo."
     if apart := _names(n for n in cluster.nodes if n.name not in cluster.sharing):

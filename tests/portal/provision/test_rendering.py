@@ -146,3 +146,9 @@ def test_only_names_that_do_not_resolve_are_listed():
     plan = planned(host("a", 1), host("b", 2), peers={"a": {"resolves": {"a": "127.0.1.1"}}})
     assert [one.names for one in plan.changes] == [["10.0.0.2 b # nodeglass provision"], None]
     assert "On a, the host's own name means loopback" in "".join(summary.describe(plan))
+
+
+@pytest.mark.parametrize(("offered", "is_told"), [("", True), ("23.11.4-1", False)])
+def test_a_plan_without_package_lists_names_the_plugin_that_may_be_needed(offered, is_told):
+    plan = planned(host("a", 1, slurm_offered=offered), accounting=True)
+    assert ("once they are updated" in " ".join(summary.describe(plan))) == is_told
