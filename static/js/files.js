@@ -38,14 +38,3 @@ document.addEventListener("click", ({ target }) => {
   url.searchParams.set("back", location.pathname + location.search);
   target.href = url;
 });
-
-// The browser asks before it throws away an edit.
-for (const [type, state] of [["input", "yes"], ["submit", ""]]) {
-  document.addEventListener(type, ({ target }) => {
-    const form = target.closest?.("[data-unsaved]");
-    if (form) form.dataset.unsaved = state;
-  });
-}
-addEventListener("beforeunload", (event) => {
-  if (document.querySelector("[data-unsaved=yes]")) event.preventDefault();
-});

@@ -88,11 +88,6 @@ for (const failure of ["htmx:sendError", "htmx:timeout"]) {
   document.addEventListener(failure, () => (document.getElementById("lost-server").hidden = false));
 }
 
-document.addEventListener("change", ({ target }) => {
-  if (target.id !== "pick-all") return;
-  for (const box of document.querySelectorAll("[form=selection]")) box.checked = target.checked;
-});
-
 // A menu closes on Escape, and when a click or the focus goes elsewhere. A question leaves it open.
 for (const type of ["click", "focusin", "keydown"]) {
   document.addEventListener(type, ({ target, key }) => {
@@ -104,10 +99,6 @@ for (const type of ["click", "focusin", "keydown"]) {
     }
   });
 }
-document.addEventListener("htmx:afterSwap", () => {
-  const all = document.getElementById("pick-all");
-  if (all) all.checked = !document.querySelector("[form=selection]:not(:checked)");
-});
 
 // "Mine" and another user's name exclude each other.
 document.addEventListener("input", ({ target }) => {

@@ -112,6 +112,17 @@ def test_the_map_is_rewound_by_step_slider_and_play(page, go):
     expect(page.locator("#then")).to_have_count(0)
 
 
+def test_a_groups_box_on_the_map_stands_for_its_nodes(page, go):
+    go("/clusters/demo/?select=nodes")
+    group = page.get_by_label(re.compile("Select all of .*H100"))
+    group.check()
+    page.get_by_label("Select h100-02").uncheck()
+    refresh(page)
+    expect(group).to_have_js_property("indeterminate", True)
+    page.get_by_role("button", name="Drain…").click()
+    expect(page.locator("#id_nodes")).to_have_value("h100-[01,03-24]")
+
+
 def test_nodes_that_are_ticked_on_the_map_are_drained(page, go):
     go("/clusters/demo/")
     page.get_by_role("link", name="Select nodes").click()

@@ -23,6 +23,9 @@ def test_a_clone_of_a_sweep_over_memory_is_held_against_the_same_memory(page, go
     page.locator("#settings summary").click()
     page.get_by_label("Targets").fill("answer >= 100")
     page.get_by_label("Schedule").select_option("Every week")
+    with page.expect_event("dialog") as asked:  # since a reload would lose what was typed
+        page.evaluate("setTimeout(() => location.reload())")
+    asked.value.dismiss()
     page.get_by_role("button", name="Save").click()
     expect(page.locator("main")).to_contain_text("Missed target")
     expect(page.locator("main")).to_contain_text("Every week; the next is")
