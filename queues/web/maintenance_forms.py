@@ -54,16 +54,10 @@ class MaintenanceForm(forms.Form):
         names = ("nodes", "start", "duration", *(() if self.existing else ("name", "users")))
         return [self[name] for name in names]
 
-    @property
-    def query(self) -> str:
-        """Returns the typed values, except the start, as a query string."""
-        kept = ("reservation", "nodes", "duration", "name", "users")
-        return urlencode({name: self.data[name] for name in kept if self.data.get(name)})
-
-    @property
-    def typed(self) -> str:
-        """Returns all that the form sent, as a query string."""
-        return urlencode({name: self.data.get(name, "") for name in ("reservation", *self.fields)})
+    def typed(self, **instead: str) -> str:
+        """Returns all that the form sent as a query string, with any values given `instead`."""
+        sent = {name: self.data.get(name, "") for name in ("reservation", *self.fields)}
+        return urlencode(sent | instead)
 
     def clean_start(self) -> datetime | None:
         start: datetime | None = self.cleaned_data["start"]

@@ -84,7 +84,7 @@ def plan(request: HttpRequest, name: str) -> HttpResponse:
             question = confirmation.cleaned_data["question"]
             actions.create_for_admin(person(request), cluster, batch, *what, shown, question)
             confirming.send(request, batch)
-            return confirming.redirect_to_results(batch, back, f"{request.path}?{form.typed}")
+            return confirming.redirect_to_results(batch, back, f"{request.path}?{form.typed()}")
         context["is_unconfirmed"] = True
     return render_page(request, "queues/maintenance.html", context)
 
@@ -106,7 +106,7 @@ def _preview(access: Access, form: MaintenanceForm) -> dict[str, Any]:
     earliest = found.earliest_start
     context = {
         "earliest": earliest,
-        "earliest_typed": Moment.write(earliest),
+        "earliest_query": form.typed(start=Moment.write(earliest)),
         "is_free_now": not len(found.hit) and start <= access.now,
         "endless": _listed(access, found, found.endless),
         "columns": default_columns([access.cluster]),
