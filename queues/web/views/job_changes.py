@@ -77,6 +77,10 @@ def adjust_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     only = "waiting" if job.is_waiting else "running"
     target = Target(job, only=only, shown_id=shown_id, one_component=True)
     form = AdjustForm(request.POST or None, job)
+    if not form.is_bound and request.GET.keys() & form.fields.keys():  # after a refusal
+        edited = edited_forms.with_edits(form, request.GET)
+        edited["state"] = form.state
+        form = AdjustForm(edited, job)
     return _ask(request, ActionType.CHANGE, target, form, {}, "queues/adjust_job.html")
 
 
@@ -108,10 +112,11 @@ def _ask(
         if confirming.own_actions(request).filter(batch=(batch := _batch(request, job))).exists():
             return confirming.redirect_to_results(batch, job.get_absolute_url())
         if not why and not denied and form.is_valid():
+            if isinstance(form, SignalForm):
+                return _send(request, verb, job, [target], form.reason)
+            address = f"{request.path}?{edited_forms.edits(form)}"
             if isinstance(form, AdjustForm):
-                return _send(request, verb, job, form.targets(target))
-            is_change = isinstance(form, ChangeForm)
-            address = f"{request.path}?{edited_forms.edits(form)}" if is_change else ""
+                return _send(request, verb, job, form.targets(target), form_url=address)
             return _send(request, verb, job, [target], form.reason, address)
     context |= {
         "cluster": job.cluster,

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+from urllib.parse import urlencode
 
 from django import forms
 from django.core.exceptions import BadRequest, PermissionDenied
@@ -120,7 +121,8 @@ def _ask(
             actions.create_for_admin(person(request), cluster, batch, *what, question)
             confirming.send(request, batch)
         if shown:
-            return confirming.redirect_to_results(batch, context["back"])
+            typed = urlencode(request.GET.dict() | {"reason": form.cleaned_data["reason"]})
+            return confirming.redirect_to_results(batch, context["back"], f"{request.path}?{typed}")
         form.add_error(None, "Tick the nodes that you mean.")
     if request.method == "POST":
         groups = [
