@@ -168,7 +168,7 @@ def cancel_job(
     if job.user != access.identity.user:
         raise HttpError(403, "You can cancel only your own jobs.")
     jobs, arrays = ([], [job]) if whole_array and job.array_job_id else ([job], [])
-    planned, skipped = targets.plan(ActionType.CANCEL, jobs, arrays)
+    planned, skipped = targets.plan(me, ActionType.CANCEL, jobs, arrays)
     if skipped:
         raise HttpError(409, f"It cannot be cancelled: {skipped[0][1]}.")
     actions.create(me, batch := uuid.uuid4(), ActionType.CANCEL, planned)

@@ -12,7 +12,7 @@ from queues.access import acting, audit
 from queues.access.identities import identity
 from queues.clusters import worker_slots
 from queues.jobs import job_actions, node_actions, reservation_actions
-from queues.jobs.targets import Target
+from queues.jobs.targets import Target, is_anothers
 from queues.models import Action, Cluster, Person
 from queues.scheduler.actions import ADMIN_HOLD, NODE_VERBS, RESERVATION_VERBS, ActionType
 from queues.scheduler.backend import BackendError, NotConnected, Unreachable
@@ -45,7 +45,7 @@ def create(
             job_id=one.job_id,
             job_name=one.job.name,
             job_submitted_at=one.submitted_at,
-            job_user=one.job.user * (one.job.user != identity(owner, one.job.cluster).user),
+            job_user=one.job.user if is_anothers(one.job, owner) else "",
             only=one.only,
             reason=one.settings or setting,
             shown={"time_limit_s": one.job.time_limit_s} if one.needs_same_limit else {},

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from queues.jobs import changes, signals
-from queues.jobs.targets import is_held, why_impossible
+from queues.jobs.targets import HELD_BY_OWNER, is_held, why_impossible
 from queues.models import Action
 from queues.scheduler import job_ids, states
 from queues.scheduler.actions import ActionType
@@ -29,7 +29,8 @@ Tasks = Mapping[int, JobRecord | None]
 def why_skipped(job: JobRecord | None, action: Action) -> str:
     if job and action.verb == ActionType.REQUEUE and _was_requeued(job, action):
         return "has already been requeued"
-    return why_impossible(job, ActionType(action.verb), action.only)
+    verb = ActionType(action.verb)
+    return why_impossible(job, verb, action.only, is_anothers=bool(action.job_user))
 
 
 def _was_requeued(job: JobRecord, action: Action) -> bool:
@@ -50,7 +51,7 @@ def of_action(
         now = after[index]
         # For an array, Slurm also complains of the tasks that it rightly passed over.
         is_refused = refusal and (index == ONE_JOB or verb == ActionType.SIGNAL)
-        if not is_refused and _took_effect(verb, before, now, said):
+        if not is_refused and _took_effect(action, before, now, said):
             done[index] = _effect(action, now)
         elif why := why_skipped(now, action):
             left[index] = why
@@ -105,7 +106,8 @@ def describe_skipped(reasons: Mapping[int, str], verb: ActionType) -> str:
     return _sentences(_left_out(reasons, verb))
 
 
-def _took_effect(verb: ActionType, before: JobRecord, now: JobRecord | None, said: str) -> bool:
+def _took_effect(action: Action, before: JobRecord, now: JobRecord | None, said: str) -> bool:
+    verb = ActionType(action.verb)
     if verb == ActionType.SIGNAL:  # it may end the job, and scancel may pass over one in silence
         runs_on = now and now.restarts == before.restarts and not why_impossible(now, verb)
         return bool(said or runs_on)
@@ -114,7 +116,8 @@ def _took_effect(verb: ActionType, before: JobRecord, now: JobRecord | None, sai
     if now is None:
         return False
     if verb == ActionType.HOLD:
-        return now.state in states.WAITING and is_held(now)
+        owner_can_release = bool(action.job_user) and now.reason == HELD_BY_OWNER
+        return now.state in states.WAITING and is_held(now) and not owner_can_release
     if verb == ActionType.RELEASE:
         return now.state not in states.WAITING or not is_held(now)
     return now.restarts > before.restarts

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from django.db.models import Min
 
+from queues.access.identities import Viewer, identity
 from queues.jobs import listing
 from queues.jobs.filters import STATES, JobFilter
 from queues.models import Job
@@ -15,6 +16,7 @@ from queues.scheduler.records import JobRecord
 
 # An action can be limited to jobs in one of these, which are also filters of the job list.
 CONDITIONS = ("waiting", "running", "suspended")
+HELD_BY_OWNER = "JobHeldUser"
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +57,13 @@ def is_held(job: Job | JobRecord) -> bool:
     return job.priority == 0 or job.reason.startswith("JobHeld")
 
 
-def why_impossible(job: Job | JobRecord | None, verb: ActionType, only: str = "") -> str:
-    """Returns why this cannot be done to the job, in words that follow "it", or "" if it can."""
+def why_impossible(
+    job: Job | JobRecord | None, verb: ActionType, only: str = "", *, is_anothers: bool = False
+) -> str:
+    """Returns why this cannot be done to the job, in words that follow "it", or "" if it can.
+
+    An admin can hold another's job over its owner's hold, and the owner then cannot release it.
+    """
     if job and job.state in states.CONTINUED:
         return "has been requeued or resized"
     if job is None or (isinstance(job, Job) and job.left_queue_at):
@@ -79,7 +86,7 @@ def why_impossible(job: Job | JobRecord | None, verb: ActionType, only: str = ""
     if "[" in job.display_id and "JobHeld" in job.reason and "," in job.reason:
         return ""  # squeue joins the reasons of a range in which only some tasks are held
     if verb == ActionType.HOLD and is_held(job):
-        return "is already held"
+        return "" if is_anothers and job.reason == HELD_BY_OWNER else "is already held"
     return "is not held" if verb == ActionType.RELEASE and not is_held(job) else ""
 
 
@@ -89,8 +96,16 @@ def _why_not_signalled(state: str) -> str:
     return {"SUSPENDED": "is suspended", "CONFIGURING": "is waiting for its nodes"}.get(state, "")
 
 
-def verbs_for(job: Job) -> list[ActionType]:
-    return [verb for verb in reversed(JOB_VERBS) if not why_impossible(job, verb)]
+def is_anothers(job: Job, viewer: Viewer) -> bool:
+    return job.user != identity(viewer, job.cluster).user
+
+
+def _why_not(viewer: Viewer, job: Job, verb: ActionType, only: str = "") -> str:
+    return why_impossible(job, verb, only, is_anothers=is_anothers(job, viewer))
+
+
+def verbs_for(viewer: Viewer, job: Job) -> list[ActionType]:
+    return [verb for verb in reversed(JOB_VERBS) if not _why_not(viewer, job, verb)]
 
 
 def condition(job: Job, verb: ActionType, state_filter: str = "") -> str:
@@ -106,7 +121,11 @@ def condition(job: Job, verb: ActionType, state_filter: str = "") -> str:
 
 
 def plan(
-    verb: ActionType, jobs: Iterable[Job], arrays: Iterable[Job], filters: JobFilter | None = None
+    viewer: Viewer,
+    verb: ActionType,
+    jobs: Iterable[Job],
+    arrays: Iterable[Job],
+    filters: JobFilter | None = None,
 ) -> tuple[list[Target], list[tuple[Target, str]]]:
     """Returns the targets to act on, and the skipped targets with the reason for each.
 
@@ -116,12 +135,12 @@ def plan(
     targets, skipped = [], []
     for job in jobs:
         target = Target(job, only=condition(job, verb, state_filter))
-        if why := why_impossible(job, verb, target.only):
+        if why := _why_not(viewer, job, verb, target.only):
             skipped.append((target, f"it {why}"))
         else:
             targets.append(target)
     for job in arrays:
-        targets += (found := list(_tasks(job, verb, filters)))
+        targets += (found := list(_tasks(viewer, job, verb, filters)))
         if not found:
             skipped.append((Target(job, whole_array=True), "it fits none of its tasks"))
     return distinct(targets), skipped
@@ -131,10 +150,12 @@ def distinct(targets: Iterable[Target]) -> list[Target]:
     return list({(one.job.cluster_id, one.display_id): one for one in targets}.values())
 
 
-def _tasks(job: Job, verb: ActionType, filters: JobFilter | None) -> Iterator[Target]:
+def _tasks(
+    viewer: Viewer, job: Job, verb: ActionType, filters: JobFilter | None
+) -> Iterator[Target]:
     queued = Job.objects.filter(family=job.family, left_queue_at=None)
     tasks = queued.select_related("cluster").order_by("job_id")
-    fitting = matching = [task for task in tasks if not why_impossible(task, verb)]
+    fitting = matching = [task for task in tasks if not _why_not(viewer, task, verb)]
     state_filter = ""
     if filters:
         state_filter = filters.state

@@ -91,6 +91,15 @@ def test_anyones_job_is_held_released_reprioritised_extended_requeued_and_cancel
     assert AuditEntry.objects.filter(target=f"{job} of bob").count() == 2 * 7
 
 
+@pytest.mark.parametrize("more", [(), ("--array=1-3",), (":", *SMALL, "--hold")])
+def test_an_admins_hold_replaces_the_owners(quiet, read, web, workers, more):
+    job = quiet.submit("bob", *SMALL, "--hold", *more)
+    read()
+    question = Question.from_list(web, workers, "hold", "who=all&state=waiting")
+    assert "Done" in question.confirm().text("#answers li")
+    assert set(quiet.run("squeue", "-h", "-j", str(job), "-o", "%r").split()) == {"JobHeldAdmin"}
+
+
 def test_every_component_of_a_heterogeneous_job_is_extended(quiet, read, web, workers):
     job = quiet.submit("bob", *SMALL, ":", "-t", "20", "--mem=100M")
     eventually(lambda: quiet.state_of(job) == "RUNNING")

@@ -210,3 +210,40 @@ def test_only_an_admin_is_offered_to_release_what_an_admin_holds(slurm, as_):
     slurm.add_job(job_id=7, user="bob", reason="JobHeldAdmin", priority=0)
     for name, count in (("bob", 0), ("dana", 1)):
         assert len(as_(name).visit("/clusters/alpha/jobs/7/").all("#verb-release")) == count
+
+
+def test_an_admins_hold_replaces_the_owners(slurm, as_, workers):
+    for job_id, reason in ((7, "JobHeldUser"), (8, "JobHeldAdmin")):
+        slurm.add_job(job_id=job_id, user="bob", reason=reason, priority=0)
+    slurm.add_job(job_id=9, user="dana", reason="JobHeldUser", priority=0)
+    offered = [
+        (name, job_id)
+        for name, job_id in (("bob", 7), ("dana", 7), ("dana", 8), ("dana", 9))
+        if as_(name).visit(f"{BASE}/jobs/{job_id}/").all("#verb-hold")
+    ]
+    assert offered == [("dana", 7)]
+    answers = Question.from_list(as_("dana"), workers, "hold", "who=all").confirm()
+    assert (slurm.acted, answers.all("#answers .whole")) == (
+        ["hold 7 by an admin"],
+        ["It was held."],
+    )
+
+
+def test_a_refused_extension_leads_back_to_what_was_typed(slurm, as_, workers):
+    job, dana = slurm.add_job(on="n1", user="bob"), as_("dana")
+    slurm.failures["act"] = BackendError("Access/permission denied")
+    form = JobForm(dana, workers, job.job_id, "adjust")
+    again = dana.visit(form.send(TimeLimit="+1h").link("#correct"))
+    values = {name: each[0] for name, each in values_of(again, "main form").items()}
+    assert (values["TimeLimit"], again.all("#problem")) == ("+1h", [])
+    del slurm.failures["act"]
+    form.send(**values)
+    assert slurm.all_jobs[job.job_id].time_limit_s == 3 * 3600
+
+
+def test_a_refused_drain_leads_back_to_its_nodes_and_reason(slurm, ask):
+    slurm.failures["act"] = BackendError("Invalid node state specified")
+    question = ask("change/drain", nodes="n[1-2]")
+    again = question.web.get(send(question, reason="fans & cables").link("#correct")).context
+    assert again["form"]["reason"].value() == "fans & cables"
+    assert [node.name for node in again["nodes"]] == ["n1", "n2"]

@@ -356,7 +356,8 @@ class FakeSlurm(Backend):
             elif verb == "change":
                 self._set(job.job_id, reason)
             elif verb == "hold":
-                self.change_job(job.job_id, priority=0, reason="JobHeldUser")
+                held = "JobHeldAdmin" if reason else "JobHeldUser"
+                self.change_job(job.job_id, priority=0, reason=held)
             elif verb == "release":
                 self.change_job(job.job_id, priority=1, reason="")
             elif verb == "requeue" and not (state and job.ended_at):

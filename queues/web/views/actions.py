@@ -16,7 +16,6 @@ from django.views.decorators.http import require_http_methods
 
 from queues import tasks
 from queues.access import acting, audit
-from queues.access.identities import identity
 from queues.access.visibility import accesses, job_q, visible_clusters
 from queues.db.digests import digest
 from queues.jobs import actions, setting_values, targets
@@ -65,14 +64,14 @@ class JobActionForm(forms.Form):
     def plan(self) -> tuple[list[Target], list[tuple[Target, str]]]:
         chosen = self.cleaned_data
         return targets.plan(
-            chosen["verb"], chosen["job"], chosen["array"], self._filters.job_filter
+            self.viewer, chosen["verb"], chosen["job"], chosen["array"], self._filters.job_filter
         )
 
     def confirmed(self) -> list[Target]:
         """Returns the targets as the confirmation showed them. The worker checks them again."""
         verb, filters = self.cleaned_data["verb"], self._filters.job_filter
         shown = [self._as_shown(job, filters) for job in self.cleaned_data["job"]]
-        arrays, ended = targets.plan(verb, [], self.cleaned_data["array"], filters)
+        arrays, ended = targets.plan(self.viewer, verb, [], self.cleaned_data["array"], filters)
         if verb == ActionType.CANCEL and not self._filters.is_narrowed:
             arrays += [target for target, _ in ended]
         return targets.distinct([*shown, *arrays])
@@ -178,11 +177,7 @@ def confirm(request: HttpRequest) -> HttpResponse:
         "is_conditional": all(target.only for target in planned),
         "skipped": skipped,
         "others": sorted(
-            {
-                one.job.user
-                for one in planned
-                if one.job.user != identity(request.user, one.job.cluster).user
-            }
+            {one.job.user for one in planned if targets.is_anothers(one.job, request.user)}
         ),
         "batch": uuid.uuid4(),
         "question": address_digest(request),

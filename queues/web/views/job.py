@@ -83,10 +83,11 @@ def _jobs(access: Access) -> QuerySet[Job]:
     return access.cluster.jobs.filter(job_q(access))
 
 
-def _verbs(job: Job, is_admin: bool) -> list[ActionType]:
+def _verbs(request: HttpRequest, job: Job, is_admin: bool) -> list[ActionType]:
     """Returns the actions to offer. Slurm does not let an owner release what an admin holds."""
     is_locked = job.reason == "JobHeldAdmin" and not is_admin
-    return [verb for verb in targets.verbs_for(job) if verb != ActionType.RELEASE or not is_locked]
+    possible = targets.verbs_for(request.user, job)
+    return [verb for verb in possible if verb != ActionType.RELEASE or not is_locked]
 
 
 def _may_act_on(request: HttpRequest, access: Access, job: Job) -> bool:
@@ -118,6 +119,7 @@ def _render(
     used = job_usage.context(request, access, job, place.get("why"), may_act=bool(asked))
     is_admin = acting.may_administer(person(request), access.cluster)
     is_admin = is_admin and not acting.why_denied(request.user, access.cluster)
+    may_act = is_admin or _may_act_on(request, access, job)
     is_private = used.get("usage_is_private")
     context = {
         "failure": has_failed and (asked or failure.cause) and failure,
@@ -128,7 +130,7 @@ def _render(
         "me": access.identity,
         "obstacle": job.user == access.identity.user
         and acting.why_denied(request.user, job.cluster),
-        "verbs": _verbs(job, is_admin) if is_admin or _may_act_on(request, access, job) else (),
+        "verbs": _verbs(request, job, is_admin) if may_act else (),
         "may_adjust": is_admin and (job.is_waiting or job.is_holding),
         "partitions": _partitions(access, job),
         "ending": exit_status.describe(job),
