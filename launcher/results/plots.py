@@ -115,7 +115,7 @@ def against(table: Table, key: str, column: Column) -> Plot | None:
         return None
     apart = _differences_of_logs(table, rows, column)
     lines, is_best_only = _lines(table, rows, column, apart)
-    is_mixed = is_best_only and bool(apart)
+    is_mixed = (bool(apart) and len(lines) == 1) or _mixes_node_sizes(lines, column)
     write = functools.partial(table.write, column)
     # A log with several jobs may have a list of sizes where another has one.
     is_numeric = column.is_numeric and not any(isinstance(x, str) for x in xs)
@@ -196,19 +196,26 @@ def _lines(
     others = [
         one
         for one in table.columns
-        if one in apart or columns.distinct(points, [column, one]) > along
+        if one.key != LOG_FILE and (one in apart or columns.distinct(points, [column, one]) > along)
     ]
-    settings = [one for one in others if one.key != LOG_FILE]
-    if columns.distinct(points, [column, *settings]) == len(points):
-        others = settings
     count = columns.distinct(points, others)
-    is_best_only = count > MAX_SERIES or count == len(ranked) > 1
+    if is_best_only := count > MAX_SERIES or (count == len(ranked) > 1 and not apart):
+        others = apart if columns.distinct(points, apart) <= MAX_SERIES else []
+    is_best_only |= columns.distinct(points, [column, *others]) < len(points)  # repeated logs
     lines: dict[str, dict[Any, Row]] = defaultdict(dict)
     having = set(ranked)
     for row in ranked if is_best_only else (one for one in table.rows if one in having):
-        name = "" if is_best_only else table.label(row, others)
-        lines[name].setdefault(row.values[column.key], row)
+        lines[table.label(row, others)].setdefault(row.values[column.key], row)
     return lines, is_best_only
+
+
+def _mixes_node_sizes(lines: dict[str, dict[Any, Row]], column: Column) -> bool:
+    """Says whether a line over the nodes would join logs with different ranks per node."""
+    for by_nodes in lines.values() if column.key == "nodes" else ():
+        logs = {nodes: row.values for nodes, row in by_nodes.items() if row.sweep.is_import}
+        if len({one["ranks"] / nodes for nodes, one in logs.items() if one.get("ranks")}) > 1:
+            return True
+    return False
 
 
 def _path(points: Sequence[Sequence[Any]], across: Scale, up: Scale) -> str:

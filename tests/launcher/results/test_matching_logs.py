@@ -217,7 +217,22 @@ def test_a_line_joins_only_logs_that_differ_in_numbers_alone(imported, visit, ot
     assert sorted(faster) == [[False, False], [True, True]]
 
 
-def test_logs_that_all_differ_have_no_line_and_no_ideal(imported, visit):
+def test_logs_that_all_differ_are_each_a_series_with_no_ideal(imported, visit):
     sweep = imported({"a": nccl(hosts="ab"), "b": nccl(hosts="abcd", gpu="A100")})
     plot = plot_by_nodes(visit, sweep)
+    assert [len(line.select("circle")) for line in plot.select("g")] == [1, 1]
+    assert not plot.select(".ahead")
+
+
+def test_a_repeated_log_leaves_each_hardware_its_line(imported, visit):
+    logs = {
+        f"{gpu}{n}": nccl(hosts="abcd"[:n], gpu=gpu) for gpu in ("A100", "H100") for n in (2, 4)
+    }
+    plot = plot_by_nodes(visit, imported(logs | {"again": nccl(hosts="cd", speed=150)}))
+    assert [len(line.select("circle")) for line in plot.select("g")] == [2, 2]
+    assert "150" in plot.select_one("circle")["aria-label"]
+
+
+def test_logs_with_other_ranks_per_node_are_not_joined_over_nodes(imported, visit):
+    plot = plot_by_nodes(visit, imported({"a": nccl(hosts="aabb"), "b": nccl(hosts="abcd")}))
     assert (len(plot.select("circle")), plot.select("path")) == (2, [])
