@@ -233,17 +233,19 @@ def test_a_refused_extension_leads_back_to_what_was_typed(slurm, as_, workers):
     job, dana = slurm.add_job(on="n1", user="bob"), as_("dana")
     slurm.failures["act"] = BackendError("Access/permission denied")
     form = JobForm(dana, workers, job.job_id, "adjust")
-    again = dana.visit(form.send(TimeLimit="+1h").link("#correct"))
+    again = dana.visit(address := form.send(TimeLimit="+1h").link("#correct"))
     values = {name: each[0] for name, each in values_of(again, "main form").items()}
     assert (values["TimeLimit"], again.all("#problem")) == ("+1h", [])
     del slurm.failures["act"]
     form.send(**values)
     assert slurm.all_jobs[job.job_id].time_limit_s == 3 * 3600
+    assert "changed to “3 h” meanwhile" in as_("dana").visit(address).text()
 
 
-def test_a_refused_drain_leads_back_to_its_nodes_and_reason(slurm, ask):
+def test_a_refused_drain_leads_back_to_its_ticked_nodes_and_reason(slurm, ask):
     slurm.failures["act"] = BackendError("Invalid node state specified")
-    question = ask("change/drain", nodes="n[1-2]")
+    slurm.change_node("a1", flags=("DRAIN",), reason="smoke")  # so that it is not ticked
+    question = ask("change/drain", nodes="a1,n[1-2]")
     again = question.web.get(send(question, reason="fans & cables").link("#correct")).context
     assert again["form"]["reason"].value() == "fans & cables"
     assert [node.name for node in again["nodes"]] == ["n1", "n2"]

@@ -36,6 +36,7 @@ from queues.web.views.pages import (
 _TOO_MANY = f"Choose at most {actions.MAX_AT_ONCE} jobs at once. An array can be cancelled as one."
 _MENTIONED_FOR = timedelta(hours=1)  # an earlier answer, above the same question asked again
 _MAX_FORM_URL = 2000  # since it has to fit into another address
+_CORRECTABLE = Action.State.REFUSED, Action.State.SKIPPED, Action.State.PARTIAL
 
 
 class JobsField(forms.ModelMultipleChoiceField):  # type: ignore[type-arg]
@@ -219,12 +220,15 @@ def render_results(
         action for action in sent if action.verb in (ActionType.CHANGE, *RESERVATION_VERBS)
     ):
         change.answer = setting_values.in_own_zone(change.answer)
+    # Sending the form again would repeat any action that is done.
+    can_correct = all(action.state in _CORRECTABLE for action in sent)
+    form_url = request.GET.get("form") if can_correct else None
     context = {
         "actions": sent,
         "outcome": _outcome(sent),
         "is_repeat": is_repeat,
         "back": back,
-        "form_url": (url := request.GET.get("form")) and safe_redirect_url(url, "jobs"),
+        "form_url": form_url and safe_redirect_url(form_url, "jobs"),
     }
     is_final = not any(action.state in Action.OPEN for action in sent)
     return render_page(request, "queues/action_results.html", context, is_final=is_final)

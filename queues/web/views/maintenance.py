@@ -84,7 +84,9 @@ def plan(request: HttpRequest, name: str) -> HttpResponse:
             question = confirmation.cleaned_data["question"]
             actions.create_for_admin(person(request), cluster, batch, *what, shown, question)
             confirming.send(request, batch)
-            return confirming.redirect_to_results(batch, back, f"{request.path}?{form.typed()}")
+            start = "now" if context["start"] == "now" else Moment.write(form.cleaned_data["start"])
+            address = f"{request.path}?{form.typed(start=start)}"
+            return confirming.redirect_to_results(batch, back, address)
         context["is_unconfirmed"] = True
     return render_page(request, "queues/maintenance.html", context)
 

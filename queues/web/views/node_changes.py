@@ -114,14 +114,14 @@ def _ask(
     groups = _groups(nodes if len(nodes) == 1 else fitting, verb)
     if form.is_valid() and not obstacle:
         batch, shown = form.cleaned_data["batch"], _as_shown(request, nodes)
+        target = hostlist.compress_sorted(hostlist.expand(",".join(shown.values())))
         if shown and not confirming.was_sent(request, batch):
-            target = hostlist.compress_sorted(hostlist.expand(",".join(shown.values())))
             what = ActionType(verb), target, form.cleaned_data["reason"], shown
             question = confirming.address_digest(request)
             actions.create_for_admin(person(request), cluster, batch, *what, question)
             confirming.send(request, batch)
         if shown:
-            typed = urlencode(request.GET.dict() | {"reason": form.cleaned_data["reason"]})
+            typed = urlencode({"nodes": target, "reason": form.cleaned_data["reason"]})
             return confirming.redirect_to_results(batch, context["back"], f"{request.path}?{typed}")
         form.add_error(None, "Tick the nodes that you mean.")
     if request.method == "POST":
