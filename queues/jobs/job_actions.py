@@ -7,13 +7,13 @@ Slurm applies the condition on the job's state where it can, which covers the mo
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
 
-from queues.jobs import changes, job_outcomes, signals
+from queues.jobs import changes, job_outcomes, node_actions, signals
 from queues.jobs.job_outcomes import ONE_JOB, PAST_TENSE, Tasks
 from queues.jobs.targets import is_held
 from queues.models import Action
 from queues.scheduler import job_ids, states
 from queues.scheduler.actions import ActionType
-from queues.scheduler.backend import Backend, BackendError, NotConnected, Unreachable
+from queues.scheduler.backend import Backend, BackendError, Denied, NotConnected, Unreachable
 from queues.scheduler.records import JobRecord
 
 
@@ -59,6 +59,8 @@ def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
         raise
     except BackendError as error:
         refusal = str(error)
+        if isinstance(error, Denied) and action.job_user:
+            refusal += "\n" + node_actions.not_allowed(action, "do this to any job", "Operator")
     try:
         after = _tasks(_read(backend, action), action, sent)
         if verb == ActionType.HOLD:
@@ -111,7 +113,9 @@ def _tasks(records: Sequence[JobRecord], action: Action, among: Collection[int] 
     if not named.is_array:
         if named.het_offset is not None:
             records = [job for job in records if job.job_id == action.job_id]
-        return {ONE_JOB: min(records, key=_most_active_first, default=None)}
+        # Among equally active parts, one that the action still applies to stands for the job.
+        parts = sorted(records, key=lambda job: bool(job_outcomes.why_skipped(job, action)))
+        return {ONE_JOB: min(parts, key=_most_active_first, default=None)}
     found: dict[int, JobRecord] = {}
     for job in (job for job in records if job.array_job_id == named.job_id):
         if (spans := job_ids.parse(job.display_id).tasks) is None:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from queues.jobs import changes, signals
-from queues.jobs.targets import HELD_BY_OWNER, is_held, why_impossible
+from queues.jobs.targets import HELD_BY_ADMIN, HELD_BY_OWNER, is_held, why_impossible
 from queues.models import Action
 from queues.scheduler import job_ids, states
 from queues.scheduler.actions import ActionType
@@ -116,8 +116,9 @@ def _took_effect(action: Action, before: JobRecord, now: JobRecord | None, said:
     if now is None:
         return False
     if verb == ActionType.HOLD:
-        owner_can_release = bool(action.job_user) and now.reason == HELD_BY_OWNER
-        return now.state in states.WAITING and is_held(now) and not owner_can_release
+        is_still_the_owners = before.reason == now.reason == HELD_BY_OWNER
+        is_ignored = bool(action.job_user) and is_still_the_owners
+        return now.state in states.WAITING and is_held(now) and not is_ignored
     if verb == ActionType.RELEASE:
         return now.state not in states.WAITING or not is_held(now)
     return now.restarts > before.restarts
@@ -128,6 +129,11 @@ def _effect(action: Action, now: JobRecord | None) -> str:
     # Before 24.05 scancel tests the state itself, a moment before it acts.
     if action.only == "waiting" and action.verb == ActionType.CANCEL and now and now.started_at:
         return f"has started at the last moment, and was {past} all the same"
+    if action.verb == ActionType.HOLD and action.job_user and now:
+        if now.reason == HELD_BY_OWNER:  # as a coordinator's hold is
+            return "was held, but the owner can undo that, since you lack an operator’s rights"
+        if now.reason != HELD_BY_ADMIN:  # such as "job requeued in held state", which stays
+            return "was held, though Slurm does not show whether the owner can undo that"
     if action.verb == ActionType.SIGNAL:
         since = why_impossible(now, ActionType.SIGNAL)
         return f"was {past}: {signals.words(action)}{f'. It {since}' if since else ''}"

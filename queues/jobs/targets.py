@@ -16,7 +16,7 @@ from queues.scheduler.records import JobRecord
 
 # An action can be limited to jobs in one of these, which are also filters of the job list.
 CONDITIONS = ("waiting", "running", "suspended")
-HELD_BY_OWNER = "JobHeldUser"
+HELD_BY_OWNER, HELD_BY_ADMIN = "JobHeldUser", "JobHeldAdmin"
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +86,7 @@ def why_impossible(
     if "[" in job.display_id and "JobHeld" in job.reason and "," in job.reason:
         return ""  # squeue joins the reasons of a range in which only some tasks are held
     if verb == ActionType.HOLD and is_held(job):
-        return "" if is_anothers and job.reason == HELD_BY_OWNER else "is already held"
+        return "" if is_anothers and job.reason != HELD_BY_ADMIN else "is already held"
     return "is not held" if verb == ActionType.RELEASE and not is_held(job) else ""
 
 
@@ -143,11 +143,17 @@ def plan(
         targets += (found := list(_tasks(viewer, job, verb, filters)))
         if not found:
             skipped.append((Target(job, whole_array=True), "it fits none of its tasks"))
-    return distinct(targets), skipped
+    # An action on one component of a heterogeneous job reaches the others too.
+    reached = {_key(one) for one in targets}
+    return distinct(targets), [(one, why) for one, why in skipped if _key(one) not in reached]
+
+
+def _key(target: Target) -> tuple[int, str]:
+    return target.job.cluster_id, target.display_id
 
 
 def distinct(targets: Iterable[Target]) -> list[Target]:
-    return list({(one.job.cluster_id, one.display_id): one for one in targets}.values())
+    return list({_key(one): one for one in targets}.values())
 
 
 def _tasks(

@@ -55,6 +55,13 @@ def answer(question, **typed):
     return question.confirm_by(form, **typed).text()
 
 
+def hold_all(read, web, workers):
+    read()
+    question = Question.from_list(web, workers, "hold", "who=all&state=waiting")
+    assert not question.page.all("#skipped")
+    return question.confirm().text("#answers li")
+
+
 def test_anyones_job_is_held_released_reprioritised_extended_requeued_and_cancelled(
     quiet, read, web, workers
 ):
@@ -66,7 +73,7 @@ def test_anyones_job_is_held_released_reprioritised_extended_requeued_and_cancel
     def act(verb):
         read()
         question = Question.from_list(web, workers, verb, f"who=all&q={job}&state=active")
-        assert "jobs of bob" in question.page.text("#others")
+        assert "jobs of bob" in question.page.text("#owners")
         assert "Done" in question.confirm().text("#answers li")
 
     def adjust(**typed):
@@ -94,10 +101,44 @@ def test_anyones_job_is_held_released_reprioritised_extended_requeued_and_cancel
 @pytest.mark.parametrize("more", [(), ("--array=1-3",), (":", *SMALL, "--hold")])
 def test_an_admins_hold_replaces_the_owners(quiet, read, web, workers, more):
     job = quiet.submit("bob", *SMALL, "--hold", *more)
-    read()
-    question = Question.from_list(web, workers, "hold", "who=all&state=waiting")
-    assert "Done" in question.confirm().text("#answers li")
+    assert hold_all(read, web, workers).endswith(" held.")
     assert set(quiet.run("squeue", "-h", "-j", str(job), "-o", "%r").split()) == {"JobHeldAdmin"}
+
+
+def test_an_admin_holds_a_job_that_its_owner_requeued_as_held(quiet, read, web, workers):
+    job = quiet.submit("bob", *SMALL, "--requeue")
+    eventually(lambda: quiet.state_of(job) == "RUNNING")
+    quiet.run("scontrol", "requeuehold", str(job), user="bob")
+    eventually(lambda: quiet.state_of(job) == "PENDING")
+    assert "does not show whether the owner can undo" in hold_all(read, web, workers)
+    said = quiet.run("sh", "-c", f"scontrol release {job} 2>&1 || true", user="bob")
+    assert "permission denied" in said
+
+
+def test_an_admin_holds_the_one_component_that_its_owner_holds(quiet, read, web, workers):
+    job = quiet.submit("bob", *SMALL, "--hold", ":", *SMALL, "--hold")
+    quiet.run("scontrol", "hold", f"{job}+0")
+    assert "It was held." in hold_all(read, web, workers)
+    assert quiet.run("squeue", "-h", "-j", str(job), "-o", "%r").split() == ["JobHeldAdmin"] * 2
+
+
+@pytest.mark.parametrize(
+    ("actor", "said", "reason"),
+    [
+        ("alice", "It was held, but the owner can undo that", "JobHeldUser"),  # a coordinator
+        ("carol", "Only a Slurm operator can do this", "BeginTime"),
+    ],
+)
+def test_a_hold_without_an_operators_rights_says_what_it_did(
+    quiet, slurm, read, web, workers, monkeypatch, tmp_path, actor, said, reason
+):
+    """As on a site, the collector's user reads the job and the admin's own sends the command."""
+    job, own = quiet.submit("bob", *SMALL, "--begin=now+1day"), quiet.backend(actor, tmp_path)
+    monkeypatch.setattr(slurm, "act", own.act)
+    answered = hold_all(read, web, workers)
+    own.disconnect()
+    assert said in answered
+    assert quiet.run("squeue", "-h", "-j", str(job), "-o", "%r").strip() == reason
 
 
 def test_every_component_of_a_heterogeneous_job_is_extended(quiet, read, web, workers):

@@ -85,7 +85,7 @@ def _jobs(access: Access) -> QuerySet[Job]:
 
 def _verbs(request: HttpRequest, job: Job, is_admin: bool) -> list[ActionType]:
     """Returns the actions to offer. Slurm does not let an owner release what an admin holds."""
-    is_locked = job.reason == "JobHeldAdmin" and not is_admin
+    is_locked = job.reason == targets.HELD_BY_ADMIN and not is_admin
     possible = targets.verbs_for(request.user, job)
     return [verb for verb in possible if verb != ActionType.RELEASE or not is_locked]
 

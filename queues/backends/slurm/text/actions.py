@@ -8,7 +8,9 @@ from queues.scheduler.actions import ADMIN_HOLD, ActionType
 from queues.scheduler.backend import BackendError, Denied
 from queues.scheduler.transports import Reply
 
-_NOT_AN_ADMINISTRATOR = re.compile("(slurm_update error|.*reservation.*): Invalid user id")
+_NOT_AN_ADMINISTRATOR = re.compile(
+    "(slurm_(update|suspend) error|.*reservation.*): ?Invalid user id"
+)
 _COMMANDS = {
     # Unless it is verbose, scancel says nothing about a job that has ended or does not exist.
     ActionType.CANCEL: ("scancel", "--verbose"),
