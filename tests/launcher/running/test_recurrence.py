@@ -11,6 +11,12 @@ from tests.support.forms import save_settings
 BERLIN = ZoneInfo("Europe/Berlin")
 
 
+@pytest.fixture(autouse=True)
+def _an_ordinary_day(time_machine):
+    """On the day before summer time begins, the next 02:30 is skipped."""
+    time_machine.move_to("2026-06-01 10:00:00+00:00")
+
+
 @pytest.fixture
 def recur(measure, web):
     sweep = measure(lambda _: 1)
