@@ -22,6 +22,8 @@ def test_a_bad_field_saves_nothing_and_keeps_all_that_was_typed(measure, web):
 
 def test_saving_in_another_time_zone_leaves_the_schedule_alone(measure, web):
     sweep = measure(lambda _: 42)
+    # The form offers this time of day, and notes 02:30 only if that is a different one.
+    sweep.change(created_at=sweep.created_at.replace(hour=12))
     web.cookies["zone"] = "Europe/Berlin"
     save_settings(web, sweep, every_days=1, at="02:30")
     web.cookies["zone"] = "Asia/Tokyo"
