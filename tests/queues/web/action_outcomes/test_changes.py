@@ -41,7 +41,7 @@ def test_the_fields_hold_what_the_job_has(waiting, form):
         ({"Gres": "4 A100, shard:2"}, "Gres=gpu:a100:4,shard:2"),
         ({"NumNodes": "2"}, "NumNodes=2-2 NumTasks=2 NumCPUs=8 MinMemoryNode=8192"),
         ({"CPUsPerTask": "2"}, "CPUsPerTask=2 MinCPUsNode=2 NumCPUs=2 MinMemoryNode=8192"),
-        ({"StartTime": "2031-01-20 12:30"}, "StartTime=2031-01-20T11:30:00"),
+        ({"StartTime": "2099-01-20 12:30"}, "StartTime=2099-01-20T11:30:00"),
         ({"Dependency": ""}, "Dependency="),
         ({"other": 'comment = "a b"\r\nRequeue=no'}, "'Comment=a b' Requeue=0"),
         ({"other": "MemPerTres=gres/gpu:100"}, "MemPerTres=gres:gpu:100"),
