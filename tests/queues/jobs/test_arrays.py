@@ -243,7 +243,7 @@ def test_an_export_of_failed_jobs_has_their_exit_codes(slurm, collect, web, read
     query = {"state": "unsuccessful", "columns": columns}
     lines = readers.exported(**query)
     assert [(one["exit_code"], one["exit_signal"]) for one in lines] == [("3", "0"), ("0", "11")]
-    assert b"".join(web.get("/jobs.csv", query).streaming_content).count(b"exit_code") == 1
+    assert b"".join(web.get("/jobs.csv", query).streaming_content).count(b",exit_code") == 1
 
 
 @pytest.fixture

@@ -100,7 +100,7 @@ def test_lists_sort_by_use_and_filter_by_idleness(visit, web):
     text = b"".join(web.get("/jobs.csv?who=all&sort=gpu_use").streaming_content).decode()
     rows = list(csv.DictReader(io.StringIO(text)))
     assert [row["usage.gpu_percent"] for row in rows] == ["60", "99", "", "", ""]
-    assert list(rows[0])[-2:] == ["usage.gpu_percent", "usage.gpu_measured_s"]
+    assert list(rows[0])[-3:] == ["usage.gpu_percent", "usage.gpu_measured_s", "other_exit_code"]
     (job,) = web.get("/api/v1/jobs?state=idle").json()["items"]
     assert (job["usage"]["gpu_percent"], job["usage"]["idle_gpus"]) == (60, 1)
 
