@@ -35,14 +35,14 @@ def offered(access: Access) -> dict[str, str]:
 def charts(access: Access, by: str, period: str) -> list[Chart]:
     cluster, now = access.cluster, timezone.now()
     first = now.astimezone(UTC).date() - timedelta(days=DAYS[period] - 1)
-    if period == "year":
-        spans = periods.months(periods.midnight(first), now)[1:]
+    if is_monthly := period == "year":
+        spans = periods.months(periods.midnight(first) - timedelta(days=2), now)[-12:]
     else:
         starts = [periods.midnight(first + timedelta(days=day)) for day in range(DAYS[period])]
         spans = list(zip(starts, [*starts[1:], now], strict=True))
     split = Split.PARTITION if by == "account" else Split(by)  # which has the fewest lines
     each = cluster.shared(
-        (charts, split, period), lambda: periods.in_each(spans, cluster, by=split)
+        (charts, split, period, first), lambda: periods.in_each(spans, cluster, by=split)
     )
     name_of = _naming(access, by)
     hours: dict[str, steps.Amounts] = {}
@@ -55,7 +55,10 @@ def charts(access: Access, by: str, period: str) -> list[Chart]:
         if any(map(any, amounts.values())):
             hours[f"{title} by {LABELS[by] if by == 'model' else by}"] = amounts
     named = steps.largest(*hours.values())
-    return [steps.stacked_bars(title, spans, own, named) for title, own in hours.items()]
+    return [
+        steps.stacked_bars(title, spans, own, named, is_monthly=is_monthly)
+        for title, own in hours.items()
+    ]
 
 
 def _naming(access: Access, by: str) -> Callable[[str], str]:

@@ -69,10 +69,9 @@ def largest(*amounts: Amounts) -> list[str]:
 
 
 def stacked_bars(
-    title: str, spans: Sequence[Span], amounts: Amounts, named: Sequence[str]
+    title: str, spans: Sequence[Span], amounts: Amounts, named: Sequence[str], *, is_monthly: bool
 ) -> Chart:
     """Draws a bar for each day or month of UTC that a span is in, divided among the names."""
-    is_monthly = len(spans) == 1 or spans[1][0].day == spans[-1][0].day == 1
     if is_monthly:
         firsts = [start.replace(day=1) for start, _ in spans]
         spans = [(first, (first + timedelta(days=32)).replace(day=1)) for first in firsts]

@@ -94,7 +94,7 @@ def _chart(report: AccountReport) -> Chart:
         for (_, user, _), usage in month.items():
             amounts[user][at] += getattr(usage, figure) / 3600
     title = f"{unit}-hours by month and member"
-    return steps.stacked_bars(title, report.spans, amounts, steps.largest(amounts))
+    return steps.stacked_bars(title, report.spans, amounts, steps.largest(amounts), is_monthly=True)
 
 
 @page

@@ -196,3 +196,45 @@ def test_what_a_limit_holds_back_is_no_demand(slurm, ran, cluster, collect):
     collect()
     yesterday = timezone.now().date() - timedelta(days=1)
     assert cluster.capacity_days.get(day=yesterday, resource="gres/gpu:h100").awaited_s == 86400
+
+
+@pytest.fixture
+def bars(db, time_machine, request):
+    """Returns the tooltips of the bars of a chart, after one job has run some days before `at`."""
+
+    def opened(at, period):
+        time_machine.move_to(f"{at}+00:00", tick=False)
+        ran, collect, visit = map(request.getfixturevalue, ("ran", "collect", "visit"))
+        ran("h1", 4, 0, 6)
+        collect()
+
+        def read():
+            page = visit(f"/clusters/alpha/trends/?by=user&period={period}")
+            chart = page.html.select_one(":has(> .panel-head h2:-soup-contains('GPU-hours by'))")
+            return [tip["aria-label"].partition("\n")[0] for tip in chart.select(".tip")]
+
+        return read
+
+    return opened
+
+
+@pytest.mark.parametrize(
+    ("at", "period", "count", "first"),
+    [
+        ("2027-03-01 12:00", "month", 30, "Sun 31 Jan: 0"),
+        ("2027-01-31 12:00", "year", 12, "February 2026: 0"),
+        ("2027-02-01 12:00", "year", 12, "March 2026: 0"),
+        ("2028-03-31 12:00", "year", 12, "April 2027: 0"),
+    ],
+)
+def test_the_bars_are_whole_at_the_turn_of_a_month(bars, at, period, count, first):
+    found = bars(at, period)()
+    assert (len(found), found[0]) == (count, first)
+
+
+def test_usage_stays_on_its_day_when_midnight_passes_without_a_collection(bars, time_machine):
+    read = bars("2027-01-20 23:59:50", "week")
+    before = read()
+    time_machine.shift(15)
+    assert "Sat 16 Jan: 24" in before
+    assert read()[:-1] == before[1:]
