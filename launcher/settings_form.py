@@ -106,7 +106,9 @@ class SettingsForm(forms.Form):
         if "hardware" in changed:
             imports.name_hardware(sweep, values["hardware"])
         if changed.keys() & {"every_days", "at"}:
-            recurrence.schedule(sweep, values["every_days"], values["at"])
+            # The time shown is the next repeat's, which a change of the clocks may have moved.
+            is_kept = sweep.time_of_day is not None and sweep.next_at and "at" not in changed
+            recurrence.schedule(sweep, values["every_days"], None if is_kept else values["at"])
         if "sharing" in changed:
             for one in (sweep, *sweep.recurrences.all()):
                 one.change(sharing=values["sharing"])

@@ -45,3 +45,13 @@ def test_targets_that_another_tab_has_changed_are_replaced_only_knowingly(measur
     assert "changed to “answer >= 1 answer >= 2” meanwhile" in page.text(".error")
     web.post(path, values_of(page, "#own-settings"))
     assert [one.limit for one in Sweep.objects.get().targets] == [3]
+
+
+def test_a_new_interval_keeps_a_time_that_summer_time_skips_tomorrow(db, time_machine, request):
+    time_machine.move_to("2027-03-27 12:00+00:00")
+    web, sweep = request.getfixturevalue("web"), request.getfixturevalue("measure")(lambda _: 1)
+    web.cookies["zone"] = "Europe/Berlin"
+    save_settings(web, sweep, every_days=1, at="02:30")
+    save_settings(web, sweep, every_days=7)
+    sweep.refresh_from_db()
+    assert str(sweep.next_at) == "2027-04-03 00:30:00+00:00"
