@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime, timedelta, timezone
+from datetime import datetime
 
 import numpy as np
 from django.db.models import Max
@@ -69,8 +69,7 @@ def past_deadline(candidate: Candidate, start: float) -> Obstacle | None:
 
 def _moment(candidate: Candidate, text: str) -> float:
     view = candidate.view
-    zone = timezone(timedelta(seconds=view.cluster.utc_offset_s or 0))
-    now = datetime.fromtimestamp(int(view.now), zone)
+    now = datetime.fromtimestamp(int(view.now), view.cluster.zone)
     return times.moment(text, now).timestamp() if text else 0
 
 

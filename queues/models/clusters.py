@@ -1,9 +1,12 @@
 from collections.abc import Callable
+from datetime import timedelta, tzinfo
 from typing import ClassVar, TypeVar
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from django.conf import settings
 from django.db import models
 from django.urls import reverse
+from django.utils import timezone
 
 from queues.backends.settings import ClusterSettings
 from queues.cache import Cache
@@ -50,6 +53,7 @@ class Cluster(models.Model):
     accounts_for_gpus = models.BooleanField(default=True)
     scheduling = SchedulingField()
     utc_offset_s = models.IntegerField(null=True)
+    time_zone = models.TextField(blank=True, default="")
     untold = NamesField()
 
     accounting_private_data = NamesField(null=True, default=None)  # None: not known
@@ -77,6 +81,14 @@ class Cluster(models.Model):
     def shared(self, name: object, read: Callable[[], Value]) -> Value:
         """Caches `read()` for all viewers until the next revision. Never change the result."""
         return _shared((self.pk, self.revision, name), read) if self.revision else read()
+
+    @property
+    def zone(self) -> tzinfo:
+        """Returns the cluster's time zone. Without a known name, it keeps its present offset."""
+        try:
+            return ZoneInfo(self.time_zone)
+        except (ValueError, ZoneInfoNotFoundError, OSError):
+            return timezone.get_fixed_timezone(timedelta(seconds=self.utc_offset_s or 0))
 
     @property
     def cuts_exit_codes(self) -> bool:

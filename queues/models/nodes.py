@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property, lru_cache
 
 from django.db import models
@@ -199,10 +199,13 @@ class Reservation(NamedModel):
         yield self.starts_at, self.ends_at
         for flag in (flag for flag in self.flags if flag in _REPEATS):
             _, step, weekdays = _REPEATS[flag]
-            offset = timedelta(seconds=self.cluster.utc_offset_s or 0)
-            for count in range(1, (until - self.starts_at) // step + 1):
-                if ((start := self.starts_at + count * step) + offset).weekday() in weekdays:
-                    yield start, self.ends_at + count * step
+            # Slurm keeps the time of day when the clocks change.
+            zone = UTC if flag == "HOURLY" else self.cluster.zone
+            start, end = self.starts_at.astimezone(zone), self.ends_at.astimezone(zone)
+            while (start := start + step) <= until:
+                end += step
+                if start.weekday() in weekdays:
+                    yield start.astimezone(UTC), end.astimezone(UTC)
 
     @property
     def is_maintenance(self) -> bool:

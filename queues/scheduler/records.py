@@ -70,6 +70,7 @@ class ClusterRecord:
     accounts_for_gpus: bool = True  # whether accounting records them
     scheduling: SchedulingRecord = field(default_factory=SchedulingRecord)
     utc_offset_s: int | None = None  # of its own time zone, at present
+    time_zone: str = ""  # like Europe/Oslo, or blank if it has no known name
     untold: tuple[str, ...] = ()  # values of Unreported
 
 

@@ -14,6 +14,7 @@ from queues.backends.slurm.text.backend import TextBackend
 from queues.backends.slurm.values import gpus
 from queues.collector import cycle
 from queues.scheduler.backend import Denied
+from queues.scheduler.sbatch import times
 from queues.scheduler.settings import SchedulingRecord
 from queues.scheduler.transports import Reply
 from tests.support.api import Api
@@ -224,6 +225,28 @@ def test_weekdays_are_those_of_the_cluster(slurm, cluster, collect):
     assert [(start - friday).days for start, _ in turns] == [0, 3, 4]
 
 
+@pytest.mark.parametrize(
+    ("link", "hours"),
+    [
+        ("/usr/share/zoneinfo/Europe/Oslo\n", [8, 7, 7]),
+        ("../usr/share/zoneinfo/posix/Europe/Oslo\n", [8, 7, 7]),
+        ("/usr/share/zoneinfo/Mars/Olympus\n", [8, 8, 8]),
+        ("/usr/share/zoneinfo/Europe\n", [8, 8, 8]),
+        ("", [8, 8, 8]),
+    ],
+)
+def test_a_daily_reservation_keeps_its_local_time_in_summer(slurm, cluster, collect, link, hours):
+    said = f"+0100\n{link}"
+    zone = {"utc_offset_s": config.utc_offset_s(said), "time_zone": config.time_zone(said)}
+    slurm.about = replace(slurm.about, **zone)
+    eve = datetime(2027, 3, 27, 8, tzinfo=UTC)
+    ends = eve + timedelta(hours=1)
+    slurm.add_reservation("r", "n1", starts_at=eve, ends_at=ends, flags=("DAILY",))
+    collect()
+    found = cluster.reservations.get().occurrences(eve + timedelta(days=2))
+    assert [(start.hour, end.hour) for start, end in found] == [(one, one + 1) for one in hours]
+
+
 @pytest.mark.parametrize("name", ["Europe/Oslo", ":Europe/Oslo"])
 def test_this_machines_zone_keeps_its_seasons(name):
     found = time_zone.local({"TZ": name})
@@ -242,3 +265,9 @@ def test_commands_print_times_in_this_machines_zone(slurm, collect, command, set
     assert "2020-01-01 12:00 JST" in command("show", "reservations")
     ends_by = job.ends_by.astimezone(settings.LOCAL_TIME_ZONE)
     assert f"{ends_by:%H:%M}" in command("fit", "--cpus", "1")
+
+
+@pytest.mark.parametrize(("text", "hours"), [("now+24hours", 24), ("2027-03-28T12:00", 23)])
+def test_a_begin_time_is_read_across_a_change_of_the_clocks(text, hours):
+    now = datetime(2027, 3, 27, 12, tzinfo=ZoneInfo("Europe/Oslo"))
+    assert times.moment(text, now).timestamp() - now.timestamp() == hours * 3600

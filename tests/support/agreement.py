@@ -86,7 +86,7 @@ _UNKNOWN_TO_REST = {
         "associations.running_jobs associations.queued_jobs associations.cpus_in_use "
         "associations.gpus_in_use associations.memory_in_use_mib associations.limits.used "
         "qos.limits.used qos.limits.used_by cluster.login_groups cluster.login_home "
-        "cluster.utc_offset_s"
+        "cluster.utc_offset_s cluster.time_zone"
     ),
     "24.11": (
         "partitions.is_default partitions.hidden partitions.root_only "

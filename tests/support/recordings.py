@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from queues.backends.slurm.text.backend import TextBackend
-from queues.backends.slurm.text.config import CLOCK_COMMAND, OFFSET_COMMAND
+from queues.backends.slurm.text.config import CLOCK_COMMAND, ZONE_COMMAND
 from queues.scheduler import states
 from queues.scheduler.transports import Reply
 from queues.scheduler.transports.local import LocalTransport
@@ -56,7 +56,7 @@ class Replay:
         }
         self.refused = {key for name, key in index.items() if name.endswith("-refused.txt")}
         self.answers[key_of(CLOCK_COMMAND)] = f"{time.time():.0f}\n"
-        self.answers[key_of(OFFSET_COMMAND)] = "+0000\n"
+        self.answers[key_of(ZONE_COMMAND)] = "+0000\n"
         self.asked = []
 
     def connect(self, *, interactive=False):
@@ -126,7 +126,7 @@ def record(lab):
     backend.job_details(measured.job_id, measured.submitted_at)
     backend.usage([measured.job_id])
 
-    del recorder.answers[key_of(OFFSET_COMMAND)]  # not Slurm's answer, but this machine's
+    del recorder.answers[key_of(ZONE_COMMAND)]  # not Slurm's answer, but this machine's
     folder, index = FOLDER / lab.version, {}
     folder.mkdir(parents=True, exist_ok=True)
     for old in folder.iterdir():

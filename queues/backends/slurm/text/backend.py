@@ -109,7 +109,10 @@ class TextBackend(Backend):
     def describe(self) -> ClusterRecord:
         ask = self._runner.ask
         about = config.parse(ask(config.COMMAND), ask(config.IDENTITY_COMMAND))
-        return replace(about, utc_offset_s=config.utc_offset_s(ask(config.OFFSET_COMMAND)))
+        zone = ask(config.ZONE_COMMAND)
+        return replace(
+            about, utc_offset_s=config.utc_offset_s(zone), time_zone=config.time_zone(zone)
+        )
 
     def clock(self) -> datetime:
         return self._runner.clock()

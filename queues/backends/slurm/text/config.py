@@ -14,7 +14,7 @@ ACCOUNTING_COMMAND = ("sacctmgr", "show", "configuration")
 IDENTITY_COMMAND = ("sh", "-c", 'id -un && printf "%s\\n" "$HOME" && { id -Gn || true; }')
 # munge keeps a login node within five minutes of the controller.
 CLOCK_COMMAND = ("sh", "-c", "date +%s")
-OFFSET_COMMAND = ("sh", "-c", "unset TZ; date +%z")
+ZONE_COMMAND = ("sh", "-c", "unset TZ; date +%z; readlink /etc/localtime || true")
 
 
 def clock(text: str) -> datetime:
@@ -52,8 +52,13 @@ def parse(config: str, identity: str) -> ClusterRecord:
 
 
 def utc_offset_s(text: str) -> int | None:
-    found = re.fullmatch(r"([+-])([01][0-9])([0-5][0-9])", text.strip())
+    found = re.match(r"([+-])([01][0-9])([0-5][0-9])$", text, re.MULTILINE)
     return int(f"{found[1]}60") * (60 * int(found[2]) + int(found[3])) if found else None
+
+
+def time_zone(text: str) -> str:
+    found = re.search(r"/zoneinfo/(?:posix/)?([\w/+-]{1,60})$", text, re.ASCII)
+    return found[1] if found else ""
 
 
 def accounting_private_data(text: str) -> tuple[str, ...]:
