@@ -212,8 +212,10 @@ def _lines(
 def _mixes_node_sizes(lines: dict[str, dict[Any, Row]], column: Column) -> bool:
     """Says whether a line over the nodes would join logs with different ranks per node."""
     for by_nodes in lines.values() if column.key == "nodes" else ():
-        logs = {nodes: row.values for nodes, row in by_nodes.items() if row.sweep.is_import}
-        if len({one["ranks"] / nodes for nodes, one in logs.items() if one.get("ranks")}) > 1:
+        sizes = ((x, row.values.get("ranks")) for x, row in by_nodes.items() if row.sweep.is_import)
+        # A log with several jobs has a list in place of either number.
+        per_node = {n / x for x, n in sizes if x and isinstance(x, int) and isinstance(n, int)}
+        if len(per_node) > 1:
             return True
     return False
 

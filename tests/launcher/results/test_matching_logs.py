@@ -236,3 +236,8 @@ def test_a_repeated_log_leaves_each_hardware_its_line(imported, visit):
 def test_logs_with_other_ranks_per_node_are_not_joined_over_nodes(imported, visit):
     plot = plot_by_nodes(visit, imported({"a": nccl(hosts="aabb"), "b": nccl(hosts="abcd")}))
     assert (len(plot.select("circle")), plot.select("path")) == (2, [])
+
+
+def test_a_log_with_jobs_of_several_sizes_is_plotted_beside_others(imported, visit):
+    logs = {"a": nccl(hosts="ab") + nccl(hosts="aabbcc"), "b": nccl(hosts="abcd")}
+    assert len(plot_by_nodes(visit, imported(logs)).select("circle")) == 2
