@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from django.db.models import Q
 from django.utils import timezone
@@ -63,7 +64,7 @@ class History:
         ]
         self.band = comparison.noise_band(measured[-1], key) if measured else None
 
-    @property
+    @cached_property
     def has_baseline(self) -> bool:
         return any(entry.is_baseline or entry.change for entry in self.entries)
 
