@@ -21,8 +21,9 @@ def moment(text: str, now: datetime) -> datetime:
         return datetime.fromtimestamp(int(text[3:]), now.tzinfo)
     if found := _FROM_NOW.fullmatch(text):
         seconds = min(int(found[2] or 0) * _UNITS[found[3] or "second"], 10**9)
-        seconds *= -1 if found[1] == "-" else 1  # which pass whatever the clocks do meanwhile
-        return datetime.fromtimestamp(now.timestamp() + seconds, now.tzinfo)
+        # Adding to `now` itself would count the hour that the clocks skip or repeat.
+        at = now.timestamp() + (-seconds if found[1] == "-" else seconds)
+        return datetime.fromtimestamp(at, now.tzinfo)
     found = _POINT.fullmatch(text)
     if not found or not any(found.groups()):
         raise ValueError("write it like 16:00, now+3hours or 2031-01-20T12:30")

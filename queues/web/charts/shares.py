@@ -36,7 +36,7 @@ def charts(access: Access, by: str, period: str) -> list[Chart]:
     cluster, now = access.cluster, timezone.now()
     first = now.astimezone(UTC).date() - timedelta(days=DAYS[period] - 1)
     if is_monthly := period == "year":
-        spans = periods.months(periods.midnight(first) - timedelta(days=2), now)[-12:]
+        spans = periods.months(now - timedelta(days=400), now)[-12:]  # this one and 11 whole ones
     else:
         starts = [periods.midnight(first + timedelta(days=day)) for day in range(DAYS[period])]
         spans = list(zip(starts, [*starts[1:], now], strict=True))

@@ -109,7 +109,7 @@ def _ask(
     if confirming.shows_earlier(request, earlier, can_repeat=not why):
         return confirming.render_results(request, earlier, job.get_absolute_url(), is_repeat=True)
     if request.method == "POST" and form.is_bound:
-        if confirming.own_actions(request).filter(batch=(batch := _batch(request, job))).exists():
+        if confirming.was_sent(request, batch := _batch(request, job)):
             return confirming.redirect_to_results(batch, job.get_absolute_url())
         if not why and not denied and form.is_valid():
             if isinstance(form, SignalForm):
