@@ -4,11 +4,13 @@ import io
 import json
 import os
 import sqlite3
+import time
 from datetime import timedelta
 from pathlib import Path
 
 import hypothesis
 import pytest
+import time_machine
 from celery.signals import task_failure
 from django.core.management import call_command
 from django.db import connection
@@ -74,6 +76,23 @@ def django_db_modify_db_settings(django_db_modify_db_settings):
             source.backup(memory)
             # One collection has more statements than the 128 that sqlite3 would keep compiled.
             connection.settings_dict["OPTIONS"]["cached_statements"] = 2000
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _steady_clock(monkeypatch):
+    """Stops the clock at the present second, so that a busy machine changes no result.
+
+    Each reading by Django moves it on by a microsecond, which keeps events in their order.
+    """
+    read = timezone.now
+    with time_machine.travel(int(time.time()), tick=False) as clock:
+
+        def now():
+            clock.shift(timedelta(microseconds=1))
+            return read()
+
+        monkeypatch.setattr(timezone, "now", now)
         yield
 
 

@@ -20,6 +20,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.lab)
 
 
+@pytest.fixture
+def _steady_clock():
+    """Leaves the clock running, as Slurm's does."""
+
+
 @pytest.fixture(scope="session", params=VERSIONS)
 def version(request):
     need(os.geteuid() == 0, "the Slurm lab needs root")

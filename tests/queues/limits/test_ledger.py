@@ -103,16 +103,20 @@ def test_jobs_past_their_retention_leave_nothing_behind(slurm, collect, wait, mo
     assert list(SearchTerm.objects.values_list("kind", flat=True)) == ["partition"]
 
 
-@pytest.mark.parametrize("hours", [(30, 0), (4, 0), (7, 2), (7, 5.5)])
-def test_live_jobs_come_to_the_same_added_up_as_one_by_one(slurm, collect, hours):
+@pytest.mark.parametrize(
+    ("hours", "ran_h"), [((30, 0), 5), ((4, 0), 4), ((7, 2), 3), ((7, 5.5), 0)]
+)
+def test_live_jobs_come_to_the_same_added_up_as_one_by_one(slurm, collect, hours, ran_h):
     now = timezone.now().replace(microsecond=0)
     slurm.add_node("n1", gpus=8)
     times = {
         name: now - timedelta(hours=h) for name, h in {"submitted_at": 9, "eligible_at": 6}.items()
     }
     slurm.add_job(**times, task_count=3)
-    for more in ({}, {"eligible_at": None}, {"state": "SUSPENDED", "ran_s": 600}):
-        slurm.add_job(on="n1", gpus=2, **times | more, started_at=now - timedelta(hours=5))
+    times |= {"started_at": now - timedelta(hours=5), "time_limit_s": 7 * HOUR}
+    resumed = {"time_limit_s": 6 * HOUR}  # Its end is an hour later than its limit allows.
+    for more in ({}, {"eligible_at": None}, resumed, {"state": "SUSPENDED", "ran_s": 600}):
+        slurm.add_job(on="n1", gpus=2, **times | more)
     collect()
     start, end = (now - timedelta(hours=ago) for ago in hours)
     one_by_one = Usage()
@@ -120,5 +124,6 @@ def test_live_jobs_come_to_the_same_added_up_as_one_by_one(slurm, collect, hours
         one_by_one = one_by_one.plus(usage)
     found = total(start, end)
     assert found.started == one_by_one.started + one_by_one.carried
-    assert found[2:6] == pytest.approx(one_by_one[2:6], rel=0.001)
+    assert found[2:7] == one_by_one[2:7]
+    assert found.cpu_s == pytest.approx(4 * ran_h * HOUR * (2 + 4 / 5 + 600 / (5 * HOUR)))
     assert found.waited_s > 0
