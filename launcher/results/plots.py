@@ -210,12 +210,15 @@ def _lines(
 
 
 def _mixes_node_sizes(lines: dict[str, dict[Any, Row]], column: Column) -> bool:
-    """Says whether a line over the nodes would join logs with different ranks per node."""
-    for by_nodes in lines.values() if column.key == "nodes" else ():
-        sizes = ((x, row.values.get("ranks")) for x, row in by_nodes.items() if row.sweep.is_import)
+    """Says whether a line over the job's size would join logs with different ranks per node."""
+    for by_size in lines.values() if column.key in ("nodes", "ranks") else ():
+        logs = (row.values for row in by_size.values() if row.sweep.is_import)
         # A log with several jobs has a list in place of either number.
-        per_node = {n / x for x, n in sizes if x and isinstance(x, int) and isinstance(n, int)}
-        if len(per_node) > 1:
+        pairs = ((log.get("nodes"), log.get("ranks")) for log in logs)
+        sizes = [(n, r / n) for n, r in pairs if n and isinstance(n, int) and isinstance(r, int)]
+        most = max((each for _, each in sizes), default=0)
+        # A line over the ranks may fill one node before it takes more.
+        if any(each < most and (nodes > 1 or column.key == "nodes") for nodes, each in sizes):
             return True
     return False
 

@@ -201,9 +201,9 @@ def test_a_plot_counts_the_points_that_it_draws_and_has_the_best(imported, visit
     assert "4.log" in drawn
 
 
-def plot_by_nodes(visit, sweep):
-    page = visit(f"{sweep.get_absolute_url()}?x=nodes")
-    (plot,) = (one for one in page.html.select(".measured") if "by nodes" in one.h2.text)
+def plot_by(across, visit, sweep):
+    page = visit(f"{sweep.get_absolute_url()}?x={across}")
+    (plot,) = (one for one in page.html.select(".measured") if f"by {across}" in one.h2.text)
     return plot
 
 
@@ -212,14 +212,14 @@ def plot_by_nodes(visit, sweep):
 def test_a_line_joins_only_logs_that_differ_in_numbers_alone(imported, visit, other, hosts):
     logs = {f"usual{len(one)}": nccl(hosts=one) for one in ("ab", "abcd")}
     logs |= {f"other{len(one)}": nccl(hosts=one, speed=900, **other) for one in hosts}
-    lines = plot_by_nodes(visit, imported(logs)).select("g")
+    lines = plot_by("nodes", visit, imported(logs)).select("g")
     faster = [["900" in mark["aria-label"] for mark in line.select("circle")] for line in lines]
     assert sorted(faster) == [[False, False], [True, True]]
 
 
 def test_logs_that_all_differ_are_each_a_series_with_no_ideal(imported, visit):
     sweep = imported({"a": nccl(hosts="ab"), "b": nccl(hosts="abcd", gpu="A100")})
-    plot = plot_by_nodes(visit, sweep)
+    plot = plot_by("nodes", visit, sweep)
     assert [len(line.select("circle")) for line in plot.select("g")] == [1, 1]
     assert not plot.select(".ahead")
 
@@ -228,16 +228,31 @@ def test_a_repeated_log_leaves_each_hardware_its_line(imported, visit):
     logs = {
         f"{gpu}{n}": nccl(hosts="abcd"[:n], gpu=gpu) for gpu in ("A100", "H100") for n in (2, 4)
     }
-    plot = plot_by_nodes(visit, imported(logs | {"again": nccl(hosts="cd", speed=150)}))
+    plot = plot_by("nodes", visit, imported(logs | {"again": nccl(hosts="cd", speed=150)}))
     assert [len(line.select("circle")) for line in plot.select("g")] == [2, 2]
     assert "150" in plot.select_one("circle")["aria-label"]
 
 
 def test_logs_with_other_ranks_per_node_are_not_joined_over_nodes(imported, visit):
-    plot = plot_by_nodes(visit, imported({"a": nccl(hosts="aabb"), "b": nccl(hosts="abcd")}))
+    plot = plot_by("nodes", visit, imported({"a": nccl(hosts="aabb"), "b": nccl(hosts="abcd")}))
     assert (len(plot.select("circle")), plot.select("path")) == (2, [])
+
+
+@pytest.mark.parametrize(
+    ("sizes", "is_joined"),
+    [
+        (("aa", "aaaa", "aaaabbbb"), True),
+        (("ab", "abcd", "aaaabbbb"), False),
+        (("ab", "abcd", "aaaaaaaa"), False),
+    ],
+)
+def test_a_line_over_ranks_fills_one_node_and_then_adds_like_ones(
+    imported, visit, sizes, is_joined
+):
+    plot = plot_by("ranks", visit, imported({hosts: nccl(hosts=hosts) for hosts in sizes}))
+    assert (len(plot.select("circle")), bool(plot.select("path"))) == (3, is_joined)
 
 
 def test_a_log_with_jobs_of_several_sizes_is_plotted_beside_others(imported, visit):
     logs = {"a": nccl(hosts="ab") + nccl(hosts="aabbcc"), "b": nccl(hosts="abcd")}
-    assert len(plot_by_nodes(visit, imported(logs)).select("circle")) == 2
+    assert len(plot_by("nodes", visit, imported(logs)).select("circle")) == 2
