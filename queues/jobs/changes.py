@@ -4,7 +4,7 @@ Slurm applies settings one by one and stops at the first that it refuses, and it
 it then ignores. So each is judged by what the job has afterwards.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from queues.jobs import job_settings
@@ -12,10 +12,15 @@ from queues.jobs.job_settings import SETTINGS, THROTTLE
 from queues.models import Action
 from queues.scheduler import job_ids
 from queues.scheduler.actions import ActionType
-from queues.scheduler.backend import Backend
+from queues.scheduler.backend import Backend, BackendError, Unreachable
 from queues.scheduler.records import JobRecord
 
 _OF_SIZE = {"NumNodes", "ReqNodeList"}  # scontrol takes these only with the id of one record
+_BEFORE_RESOURCES = {"Partition", "Account", "QOS", "ReservationName"}  # in Slurm's order
+_RESOURCES = {
+    *("NumNodes", "NumTasks", "NumCPUs", "CPUsPerTask", "MinCPUsNode"),
+    *("MinMemoryNode", "MinMemoryCPU", "Gres", "TresPerJob"),
+}
 _NEVER_SENT = "Request aborted"  # by scontrol, as for a name that its release does not know
 _HINTS = {
     "TimeLimit": "You can raise a time limit only while the job waits, and up to its partition’s "
@@ -66,21 +71,66 @@ def _is_one_record(records: Collection[JobRecord], count: int) -> bool:
 
 def send(backend: Backend, action: Action, target: str) -> None:
     """Sends one command, and a second for a throttle, which Slurm takes only for a whole array."""
-    settings, named = job_settings.split(action.reason), job_ids.parse(target)
-    throttle, state = (
-        settings.pop(THROTTLE, None),
-        "RUNNING" if action.only == "running" else "PENDING",
-    )
+    settings = job_settings.split(action.reason)
+    throttle = settings.pop(THROTTLE, None)
+    if settings:
+        _update(backend, action, target, settings)
+    if throttle is not None:  # last, since it can let tasks start
+        array_id = str(job_ids.parse(target).job_id)
+        backend.act(ActionType.CHANGE, array_id, f"{THROTTLE}={throttle}", "PENDING")
+
+
+def _update(backend: Backend, action: Action, target: str, settings: Mapping[str, str]) -> None:
+    named = job_ids.parse(target)
     if _OF_SIZE & settings.keys() and ("[" in target or named.het_offset):
         target = str(action.job_id if named.het_offset else named.job_id)
-    if settings:
-        backend.act(ActionType.CHANGE, target, job_settings.join(settings), state)
-    if throttle is not None:  # last, since it can let tasks start
-        backend.act(ActionType.CHANGE, str(named.job_id), f"{THROTTLE}={throttle}", "PENDING")
+    state = "RUNNING" if action.only == "running" else "PENDING"
+    backend.act(ActionType.CHANGE, target, job_settings.join(settings), state)
+
+
+def send_resources_again(
+    backend: Backend,
+    action: Action,
+    target: str,
+    before: JobRecord,
+    now: JobRecord | None,
+    refusal: str,
+) -> bool:
+    """Sends a refused change's resources on their own if need be, and returns whether it did.
+
+    Slurm adds up a job's totals only after an update in which it refused nothing. Otherwise the
+    job would get its new resources, but show and be checked against limits with its old ones.
+    """
+    settings = job_settings.split(action.reason)
+    resources = {name: value for name, value in settings.items() if name in _RESOURCES}
+    if resources in ({}, settings) or now is None:
+        return False
+    if _NEVER_SENT in refusal or _stopped_early(action, before, now):
+        return False
+    try:
+        _update(backend, action, target, resources)
+    except Unreachable:
+        raise
+    except BackendError:
+        return False
+    return True
+
+
+def _stopped_early(action: Action, before: JobRecord, now: JobRecord | None) -> bool:
+    """Says whether Slurm refused the change before it came to the job's resources."""
+    settings, version = job_settings.split(action.reason), action.cluster.version
+    for name in _BEFORE_RESOURCES & settings.keys():
+        setting = SETTINGS[name]
+        old, new = setting.shown(before, version), setting.shown(now, version)
+        if new == old and old not in (None, setting.kind.show(settings[name])):
+            return True
+    return False
 
 
 def effect(action: Action, before: JobRecord, now: JobRecord | None, refusal: str) -> Effect:
     settings, version = job_settings.split(action.reason), action.cluster.version
+    if refusal and _stopped_early(action, before, now):
+        settings.pop("NumCPUs", None)  # which is in doubt after any later refusal
     each = [_effect(*pair, before, now, refusal, version) for pair in settings.items()]
     is_all = all(one.is_all for one in each)
     is_any = any(one.is_any for one in each) or (is_all and not refusal)

@@ -48,9 +48,10 @@ def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
     is_idle, doubt = (
         signals.doubt(backend, action, records) if verb == ActionType.SIGNAL else (False, "")
     )
+    first = next(iter(sent))
+    state = _state_for_slurm(action, sent[first])
+    argument = _argument(action, sent, records, state)
     try:
-        state = _state_for_slurm(action, next(iter(sent.values())))
-        argument = _argument(action, sent, records, state)
         if verb == ActionType.CHANGE:
             changes.send(backend, action, argument)
         else:
@@ -62,9 +63,13 @@ def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
         if isinstance(error, Denied) and action.job_user:
             refusal += "\n" + node_actions.not_allowed(action, "do this to any job", "Operator")
     try:
-        after = _tasks(_read(backend, action), action, sent)
+        after = _tasks(later := _read(backend, action), action, sent)
         if verb == ActionType.HOLD:
             _release_started(backend, action, after)
+        elif verb == ActionType.CHANGE and refusal:
+            job = sent[first], after[first]
+            if changes.send_resources_again(backend, action, argument, *job, refusal):
+                after = _tasks(_read(backend, action), action, sent)
     except BackendError as error:
         if refusal and ONE_JOB in sent and verb != ActionType.CHANGE:  # which can be partly done
             return Action.State.REFUSED, refusal
@@ -72,6 +77,8 @@ def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
     if verb == ActionType.CHANGE:
         return job_outcomes.of_change(action, sent, after, skipped, refusal)
     outcome, answer = job_outcomes.of_action(action, sent, after, skipped, refusal, said)
+    if verb in (ActionType.HOLD, ActionType.RELEASE):
+        return job_outcomes.with_holds(action, outcome, answer, records, later)
     if doubt and outcome == Action.State.DONE:
         return Action.State.UNCONFIRMED if is_idle else outcome, f"{answer} {doubt}"
     return outcome, answer

@@ -18,6 +18,8 @@ PAST_TENSE = {
     ActionType.CHANGE: "changed",
     ActionType.SIGNAL: "signalled",
 }
+_STILL_THE_OWNERS = "is still held by the owner, since only an operator can replace that hold"
+_ONLY_AN_OPERATOR = "If an administrator holds a job, Slurm lets only an operator release it."
 _PLURAL = {"is": "are", "has": "have", "was": "were"}
 ONE_JOB = -1  # in place of a task's index, for a target that is not a list of tasks
 _LONGEST_LIST = 60  # characters; past that, tasks are counted and not named
@@ -55,6 +57,8 @@ def of_action(
             done[index] = _effect(action, now)
         elif why := why_skipped(now, action):
             left[index] = why
+        elif verb == ActionType.HOLD and not refusal and now and now.reason == HELD_BY_OWNER:
+            left[index] = _STILL_THE_OWNERS
         else:
             unexplained[index] = f"was not {PAST_TENSE[verb]}"
     if len(unexplained) == len(sent) and not left and refusal:
@@ -65,6 +69,33 @@ def of_action(
     if done:
         return (Action.State.PARTIAL if left or unexplained else Action.State.DONE), answer
     return (Action.State.REFUSED if unexplained else Action.State.SKIPPED), answer
+
+
+def with_holds(
+    action: Action,
+    outcome: Action.State,
+    answer: str,
+    before: Sequence[JobRecord],
+    after: Sequence[JobRecord],
+) -> tuple[Action.State, str]:
+    """Adds to the result of a hold or a release who holds what, where that is not plain."""
+    if action.verb == ActionType.RELEASE and "permission denied" in answer:
+        answer += f"\n{_ONLY_AN_OPERATOR}"
+    old, new = _holds_of_components(before), _holds_of_components(after)
+    if len(set(new.values())) > 1:
+        answer += "\n" + " ".join(f"{name} {words}." for name, words in new.items())
+        outcome = Action.State.PARTIAL if new != old else outcome
+    return outcome, answer
+
+
+def _holds_of_components(records: Sequence[JobRecord]) -> dict[str, str]:
+    holders = {HELD_BY_OWNER: "is held, and the owner can undo that"}
+    holders[HELD_BY_ADMIN] = "is held by an administrator"
+    return {
+        job.display_id: holders.get(job.reason, "is held" if is_held(job) else "is not held")
+        for job in sorted(records, key=lambda job: job.job_id)
+        if job.het_job_id
+    }
 
 
 def of_change(
@@ -141,7 +172,12 @@ def _effect(action: Action, now: JobRecord | None) -> str:
 
 
 def _left_out(reasons: Mapping[int, str], verb: ActionType) -> dict[int, str]:
-    needs_no_more = ("is already held", "is not held", "has already been requeued")
+    needs_no_more = (
+        "is already held",
+        "is not held",
+        "has already been requeued",
+        _STILL_THE_OWNERS,
+    )
     return {
         index: why if why in needs_no_more else f"{why}, and was not {PAST_TENSE[verb]}"
         for index, why in reasons.items()

@@ -49,10 +49,7 @@ def ask(read, web, workers):
 
 
 def answer(question, **typed):
-    form = question.page.html.select_one("main form[method=post]")
-    for box in form.select("[type=checkbox]:not([checked])"):
-        box.extract()
-    return question.confirm_by(form, **typed).text()
+    return question.confirm_ticked(**typed).text()
 
 
 def hold_all(read, web, workers):
@@ -139,6 +136,30 @@ def test_a_hold_without_an_operators_rights_says_what_it_did(
     own.disconnect()
     assert said in answered
     assert quiet.run("squeue", "-h", "-j", str(job), "-o", "%r").strip() == reason
+
+
+def test_a_coordinator_cannot_replace_the_owners_hold(
+    quiet, slurm, read, web, workers, monkeypatch, tmp_path
+):
+    quiet.submit("bob", *SMALL, "--hold")
+    own = quiet.backend("alice", tmp_path)
+    monkeypatch.setattr(slurm, "act", own.act)
+    answered = hold_all(read, web, workers)
+    own.disconnect()
+    assert "It is still held by the owner, since only an operator can" in answered
+
+
+@pytest.mark.parametrize("user", ["bob"])
+def test_an_owners_release_says_which_component_an_admin_still_holds(quiet, read, web, workers):
+    job = quiet.submit("bob", *SMALL, "--hold", ":", *SMALL, "--hold")
+    quiet.run("scontrol", "hold", f"{job}+1")
+    read()
+    page = Question.from_list(web, workers, "release", "state=waiting").confirm()
+    assert page.text("h1") == "Release: partly done"
+    assert "Slurm lets only an operator release it" in page.text()
+    assert f"{job}+0 is not held. {job}+1 is held by an administrator." in page.text()
+    reasons = quiet.run("squeue", "-h", "-j", str(job), "-S", "i", "-o", "%r").splitlines()
+    assert [one.startswith("JobHeld") for one in reasons] == [False, True]
 
 
 def test_every_component_of_a_heterogeneous_job_is_extended(quiet, read, web, workers):

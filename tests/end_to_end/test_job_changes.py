@@ -166,6 +166,29 @@ def test_the_answer_tells_what_slurm_applied_before_it_refused(lab, submit, form
     assert shown(lab, job)["Account"] == "vision"
 
 
+@pytest.mark.parametrize(
+    ("typed", "requested"),
+    [
+        ({"CPUsPerTask": "4"}, "cpu=8,mem=2G"),
+        ({"MinMemoryCPU": "1 GB"}, "cpu=2,mem=2G"),
+    ],
+)
+def test_the_totals_follow_resources_although_another_setting_is_refused(
+    lab, submit, form, typed, requested
+):
+    job = submit("-H -n2 --mem-per-cpu=256M")
+    outcome, words = said(form(job).send(**typed, Features="none_such"))
+    assert (outcome, "not known" in words) == ("Change: partly done", False), words
+    assert requested in lab.run("scontrol", "show", "job", str(job))
+
+
+def test_a_refused_qos_leaves_no_doubt_about_the_resources(lab, submit, form):
+    job = submit("-H -n2")
+    page = form(job).send(NumTasks="4", QOS="none_such")
+    assert (said(page)[0], len(page.all("#correct"))) == ("Change: refused", 1)
+    assert (shown(lab, job)["NumTasks"], shown(lab, job)["NumCPUs"]) == ("2", "2")
+
+
 def test_only_the_waiting_tasks_of_an_array_are_changed(lab, submit, form):
     array = submit("-H -a1-5%1 --mem=100M")
     assert said(form(array).send(NumNodes="1-2"))[0] == "Change: done"

@@ -27,6 +27,13 @@ class Question:
     def confirm(self, **typed):
         return self.confirm_by(self.page.html.select_one("main form"), **typed)
 
+    def confirm_ticked(self, **typed):
+        """Sends the page's confirmation, without the boxes that are not ticked."""
+        form = self.page.html.select_one("main form[method=post]")
+        for box in form.select("[type=checkbox]:not([checked])"):
+            box.extract()
+        return self.confirm_by(form, **typed)
+
     def confirm_by(self, form, **typed):
         sent = [(field["name"], field.get("value", "")) for field in form.select("input")]
         with self.workers():
