@@ -92,7 +92,7 @@ def is_uncollected(action: Action) -> bool:
     """Returns whether the stored jobs and nodes may not yet show what this action did or found."""
     if action.state in Action.OPEN:
         return True
-    if action.state not in (Action.State.DONE, Action.State.PARTIAL, Action.State.SKIPPED):
+    if action.state in (Action.State.REFUSED, Action.State.EXPIRED):
         return False
     source = _kind(action)
     since = action.answered_at or action.asked_at

@@ -23,6 +23,13 @@ def outline(reservation: Reservation | ReservationRecord) -> str:
 
 
 def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
+    try:
+        return _perform(backend, action)
+    finally:  # Whatever came of it, the pages should soon show what Slurm has.
+        action.cluster.sources.filter(name="reservations").update(tried_at=None)
+
+
+def _perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
     verb = ActionType(action.verb)
     try:
         before, unknown = _read(action), _unknown_users(action)
@@ -41,7 +48,6 @@ def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
     except BackendError as error:
         hint = "\nA job may have started there meanwhile. Go back to see the plan again."
         return Action.State.REFUSED, str(error) + hint * (_BUSY in str(error))
-    action.cluster.sources.filter(name="reservations").update(tried_at=None)
     try:
         after = _read(action)
     except BackendError as error:

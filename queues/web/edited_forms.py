@@ -1,6 +1,6 @@
 """These functions serve forms whose fields are sent with the values that they first showed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from urllib.parse import urlencode
 
 from django import forms
@@ -28,21 +28,15 @@ def refuse_conflicts(form: forms.Form, but: Collection[str] = ()) -> None:
     form.data = data
 
 
-def edits(form: forms.Form) -> str:
-    """Returns what was typed into the edited fields, as a query string.
-
-    An amount to add, like +1h, goes with the value that it was meant to be added to. If it has
-    been added by the time the form is opened again, that is then a conflict.
-    """
-    typed = {name: form.data.get(name, "") for name in form.changed_data}
-    added_to = (form[name] for name, text in typed.items() if text.lstrip().startswith("+"))
-    return urlencode(typed | {field.html_initial_name: field.initial or "" for field in added_to})
+def edits(form: forms.Form, **more: str) -> str:
+    """Returns what was typed into the edited fields, as a query string."""
+    return urlencode({name: form.data.get(name, "") for name in form.changed_data} | more)
 
 
-def with_edits(form: forms.Form, typed: QueryDict) -> QueryDict:
+def with_edits(form: forms.Form, typed: Mapping[str, object]) -> QueryDict:
     """Returns the data that an unbound form would send once these edits were made in it."""
     data = QueryDict(mutable=True)
     for field in form:
-        for name in (field.name, field.html_initial_name):
-            data[name] = str(typed.get(name, field.initial or ""))
+        data[field.html_initial_name] = shown = str(field.initial or "")
+        data[field.name] = str(typed.get(field.name, shown))
     return data

@@ -11,6 +11,7 @@ from django.http import QueryDict
 from django.utils import timezone
 
 from queues import units
+from queues.db.digests import digest
 from queues.filter_forms import Moment, Text
 from queues.jobs import job_settings
 from queues.jobs.setting_values import stamp
@@ -21,6 +22,17 @@ from queues.web.node_lists import NodeList
 _NAME = re.compile(r"\w[\w.-]{0,59}", re.ASCII)
 _USERS = re.compile(r"\w[\w.@-]*(,\w[\w.@-]*)*", re.ASCII)
 _LONGEST, _JUST_NOW = timedelta(days=365), timedelta(minutes=2)
+
+
+def _comparable(
+    nodes: Collection[str], start: datetime | None, duration: timedelta | None
+) -> dict[str, str]:
+    """Returns a short text for each value, which is the same however the value was spelled."""
+    return {
+        "nodes": str(digest(sorted(nodes))),
+        "start": stamp(start) if start else "",
+        "duration": str(duration),
+    }
 
 
 class MaintenanceForm(forms.Form):
@@ -38,16 +50,21 @@ class MaintenanceForm(forms.Form):
         taken: Collection[str],
         existing: Reservation | None,
     ) -> None:
-        data = query.copy()
+        data, present = query.copy(), {}
         if existing:
-            lasts_s = int((existing.ends_at - existing.starts_at).total_seconds())
+            lasts = existing.ends_at - existing.starts_at
             data.setdefault("nodes", existing.nodelist)
             data.setdefault("start", Moment.write(existing.starts_at))
-            data.setdefault("duration", units.exact_duration(lasts_s))
+            data.setdefault("duration", units.exact_duration(int(lasts.total_seconds())))
+            present = _comparable(existing.node_names, existing.starts_at, lasts)
         super().__init__(data, label_suffix="")
         self._all, self._taken, self.existing = nodes, taken, existing
         self.fields["nodes"] = NodeList(nodes)
         self.fields["name"].widget.attrs["placeholder"] = "named by its day"
+        self.is_outdated = False
+        for name, value in present.items():  # They keep what it held when the form was opened.
+            self.fields[f"shown_{name}"] = forms.CharField(required=False, widget=forms.HiddenInput)
+            self.is_outdated |= data.setdefault(f"shown_{name}", value) != value
 
     @property
     def shown_fields(self) -> list[forms.BoundField]:
@@ -58,6 +75,17 @@ class MaintenanceForm(forms.Form):
         """Returns all that the form sent as a query string, with any values given `instead`."""
         sent = {name: self.data.get(name, "") for name in ("reservation", *self.fields)}
         return urlencode(sent | instead)
+
+    def edits(self, **instead: str) -> str:
+        """Returns the same as `typed`, but of an existing reservation only what was edited."""
+        if not self.existing:
+            return self.typed(**instead)
+        values, edited = self.cleaned_data, {"reservation": self.existing.name}
+        chosen = _comparable(values.get("nodes", ()), values.get("start"), values.get("duration"))
+        for name, value in chosen.items():
+            if value != self.data[f"shown_{name}"]:
+                edited[name] = instead.get(name, self.data[name])
+        return urlencode(edited)
 
     def clean_start(self) -> datetime | None:
         start: datetime | None = self.cleaned_data["start"]

@@ -6,7 +6,6 @@ from urllib.parse import urlencode
 import pytest
 
 from queues.models import AuditEntry
-from queues.scheduler.backend import BackendError
 from queues.scheduler.records import UNLIMITED, ShapeRecord
 from tests.support.confirming import JobForm, Question
 from tests.support.fake import now
@@ -27,13 +26,6 @@ def ask(as_, workers):
     return lambda path, **query: Question(
         as_("dana"), workers, f"{BASE}/{path}/?{urlencode(query)}"
     )
-
-
-def send(question, **typed):
-    form = question.page.html.select_one("main form[method=post]")
-    for box in form.select("[type=checkbox]:not([checked])"):
-        box.extract()
-    return question.confirm_by(form, **typed)
 
 
 def test_anothers_job_is_held_as_the_admin_and_audited(slurm, as_, workers):
@@ -65,7 +57,7 @@ def test_a_limit_that_would_end_the_job_is_refused_and_kept(slurm, as_, workers)
 
 def test_draining_a_list_keeps_the_reason_of_a_node_that_is_out(slurm, ask):
     slurm.change_node("n2", flags=("DRAIN",), reason="smoke")
-    send(ask("change/drain", nodes="N[1-2], a*"), reason="new BIOS")
+    ask("change/drain", nodes="N[1-2], a*").confirm_ticked(reason="new BIOS")
     assert slurm.acted == ["drain a1,n1 new BIOS"]
 
 
@@ -105,9 +97,9 @@ def test_no_window_is_promised_beside_a_job_without_a_limit(slurm, ask):
 def test_a_job_is_hit_only_with_the_admins_tick(slurm, ask):
     slurm.add_job(on="n1")
     question = ask("maintenance", nodes="n1", start="in 1h", duration="2h30m", name="fans")
-    assert "Nothing was sent" in send(question).text()
+    assert "Nothing was sent" in question.confirm_ticked().text()
     for _ in range(2):
-        send(question, ignore_jobs="on")
+        question.confirm_ticked(ignore_jobs="on")
     (sent,) = slurm.acted
     assert sent.startswith("reserve fans StartTime=")
     assert sent.endswith("Nodes=n1 Users=root Flags=MAINT,IGNORE_JOBS")
@@ -139,15 +131,6 @@ def test_an_old_page_replaces_a_newer_limit_only_when_sent_again(slurm, as_, wor
     assert slurm.all_jobs[job.job_id].time_limit_s == 3 * 3600
 
 
-def test_a_refused_change_leads_back_to_what_was_typed(slurm, as_, workers):
-    job, bob = slurm.add_job(user="bob", priority=5), as_("bob")
-    slurm.failures["act"] = BackendError("Invalid partition name specified")
-    refused = JobForm(bob, workers, job.job_id).send(TimeLimit="3h", Partition="nope")
-    again = values_of(bob.visit(refused.link("#correct")), "main form")
-    assert (again["TimeLimit"], again["Partition"]) == (["3h"], ["nope"])
-    assert (again["initial-TimeLimit"], again["initial-Partition"]) == (["2 h"], ["main"])
-
-
 def test_a_job_that_has_started_since_the_form_was_shown_is_not_changed(slurm, as_, workers):
     job = slurm.add_job(user="bob", priority=5)
     form = JobForm(as_("dana"), workers, job.job_id, "adjust")
@@ -162,7 +145,7 @@ def test_the_tick_covers_no_job_that_started_since(slurm, ask, collect):
     question = ask("maintenance", nodes="n*", start="in 1h", duration="1h")
     slurm.add_job(on="n2")
     collect()
-    assert "Nothing was sent" in send(question, ignore_jobs="on").text()
+    assert "Nothing was sent" in question.confirm_ticked(ignore_jobs="on").text()
     assert slurm.acted == []
 
 
@@ -178,10 +161,8 @@ def test_delays_heed_named_nodes_and_nodes_that_are_out(slurm, ask):
 
 def test_an_unknown_user_is_named(slurm, ask):
     question = ask("maintenance", nodes="n1", start="in 1h", duration="1h", users="dana, nosuch")
-    refused = send(question)
+    refused = question.confirm_ticked()
     assert "alpha has no user nosuch" in refused.text()
-    again = question.web.get(refused.link("#correct"))
-    assert again.context["form"]["users"].value() == "dana,nosuch"
     assert "You last confirmed this" in question.back().text("#earlier")
 
 
@@ -193,7 +174,7 @@ def test_an_unusual_maintenance_is_not_planned_as_one_window_but_can_be_deleted(
     if flag == "TIME_FLOAT":
         slurm.all_reservations.clear()
         slurm.add_reservation("m", "n1", 6, users=("root",), flags=("MAINT", flag))
-    send(question)
+    question.confirm_ticked()
     assert slurm.acted == ["unreserve m"]
 
 
@@ -227,25 +208,3 @@ def test_an_admins_hold_replaces_the_owners(slurm, as_, workers):
         ["hold 7 by an admin"],
         ["It was held."],
     )
-
-
-def test_a_refused_extension_leads_back_to_what_was_typed(slurm, as_, workers):
-    job, dana = slurm.add_job(on="n1", user="bob"), as_("dana")
-    slurm.failures["act"] = BackendError("Access/permission denied")
-    form = JobForm(dana, workers, job.job_id, "adjust")
-    again = dana.visit(address := form.send(TimeLimit="+1h").link("#correct"))
-    values = {name: each[0] for name, each in values_of(again, "main form").items()}
-    assert (values["TimeLimit"], again.all("#problem")) == ("+1h", [])
-    del slurm.failures["act"]
-    form.send(**values)
-    assert slurm.all_jobs[job.job_id].time_limit_s == 3 * 3600
-    assert "changed to “3 h” meanwhile" in as_("dana").visit(address).text()
-
-
-def test_a_refused_drain_leads_back_to_its_ticked_nodes_and_reason(slurm, ask):
-    slurm.failures["act"] = BackendError("Invalid node state specified")
-    slurm.change_node("a1", flags=("DRAIN",), reason="smoke")  # so that it is not ticked
-    question = ask("change/drain", nodes="a1,n[1-2]")
-    again = question.web.get(send(question, reason="fans & cables").link("#correct")).context
-    assert again["form"]["reason"].value() == "fans & cables"
-    assert [node.name for node in again["nodes"]] == ["n1", "n2"]

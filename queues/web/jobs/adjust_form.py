@@ -30,6 +30,7 @@ class AdjustForm(forms.Form):
     def __init__(self, data: QueryDict | None, job: Job) -> None:
         super().__init__(data)
         self.job = job
+        self.left_out = ""  # an amount like +1h, typed before the time limit changed
         self.state = "running" if not job.is_waiting else "held" if job.is_held else "waiting"
         self.components = [job]
         if job.het_job_id:  # It ends with its first component, so none can be extended alone.
@@ -47,6 +48,28 @@ class AdjustForm(forms.Form):
                 show_hidden_initial=True,
                 widget=forms.TextInput({"autocomplete": "off"}),
             )
+
+    @property
+    def limits(self) -> str:
+        """Returns the present time limit of each component, in words."""
+        shown = (SETTINGS["TimeLimit"].shown(job, job.cluster.version) for job in self.components)
+        return ", ".join(limit or "not known" for limit in shown)
+
+    def corrected(self, query: QueryDict) -> "AdjustForm":
+        """Returns this form with the edits of a refused one, but for time that may be added."""
+        typed = query.dict()
+        more = typed.get("TimeLimit", "").strip()
+        is_spent = more.startswith("+") and typed.get("limits") != self.limits
+        if is_spent:
+            del typed["TimeLimit"]
+        if typed.keys() & self.fields.keys():
+            data = edited_forms.with_edits(self, typed)
+            data["state"] = self.state
+        else:
+            data = None
+        form = AdjustForm(data, self.job)
+        form.left_out = more if is_spent else ""
+        return form
 
     def clean(self) -> dict[str, Any]:
         if self.data.get("state") != self.state:

@@ -124,16 +124,17 @@ def was_sent(request: HttpRequest, batch: uuid.UUID) -> bool:
     return own_actions(request).filter(batch=batch).exists()
 
 
-def address_digest(request: HttpRequest) -> int:
+def address_digest(request: HttpRequest, *, with_query: bool = True) -> int:
     """Returns a digest of the address, by which Back and reload find the earlier result."""
-    return digest((request.path_info, sorted(request.GET.lists())))
+    return digest((request.path_info, sorted(request.GET.lists()) if with_query else []))
 
 
-def earlier_actions(request: HttpRequest) -> list[Action]:
+def earlier_actions(request: HttpRequest, *, with_query: bool = True) -> list[Action]:
     """Returns the actions that this person last confirmed at this address."""
     if request.method != "GET":
         return []
-    last = own_actions(request).filter(question=address_digest(request)).last()
+    question = address_digest(request, with_query=with_query)
+    last = own_actions(request).filter(question=question).last()
     return list(own_actions(request).filter(batch=last.batch)) if last else []
 
 
@@ -220,18 +221,25 @@ def render_results(
         action for action in sent if action.verb in (ActionType.CHANGE, *RESERVATION_VERBS)
     ):
         change.answer = setting_values.in_own_zone(change.answer)
-    # Sending the form again would repeat any action that is done.
-    can_correct = all(action.state in _CORRECTABLE for action in sent)
-    form_url = request.GET.get("form") if can_correct else None
+    form_url = request.GET.get("form") if all(map(_is_correctable, sent)) else None
+    # Until the next collection, the form would show values that the action has replaced.
+    is_form_outdated = bool(form_url) and any(map(actions.is_uncollected, sent))
     context = {
         "actions": sent,
         "outcome": _outcome(sent),
         "is_repeat": is_repeat,
         "back": back,
         "form_url": form_url and safe_redirect_url(form_url, "jobs"),
+        "is_form_outdated": is_form_outdated,
     }
-    is_final = not any(action.state in Action.OPEN for action in sent)
+    is_final = not is_form_outdated and not any(action.state in Action.OPEN for action in sent)
     return render_page(request, "queues/action_results.html", context, is_final=is_final)
+
+
+def _is_correctable(action: Action) -> bool:
+    """Says whether the action's form can be sent again. A job's settings do no harm twice."""
+    is_unconfirmed = action.state == Action.State.UNCONFIRMED
+    return action.state in _CORRECTABLE or (is_unconfirmed and action.verb == ActionType.CHANGE)
 
 
 def _outcome(sent: Sequence[Action]) -> str:

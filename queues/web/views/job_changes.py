@@ -78,9 +78,7 @@ def adjust_job(request: HttpRequest, name: str, job_id: int) -> HttpResponse:
     target = Target(job, only=only, shown_id=shown_id, one_component=True)
     form = AdjustForm(request.POST or None, job)
     if not form.is_bound and request.GET.keys() & form.fields.keys():  # after a refusal
-        edited = edited_forms.with_edits(form, request.GET)
-        edited["state"] = form.state
-        form = AdjustForm(edited, job)
+        form = form.corrected(request.GET)
     return _ask(request, ActionType.CHANGE, target, form, {}, "queues/adjust_job.html")
 
 
@@ -101,7 +99,7 @@ def _ask(
     template: str,
 ) -> HttpResponse:
     """GET shows the form, or what came of it if it has just been sent; POST sends it."""
-    job, earlier = target.job, confirming.earlier_actions(request)
+    job, earlier = target.job, confirming.earlier_actions(request, with_query=False)
     why, denied = (
         targets.why_impossible(job, verb, target.only),
         acting.why_denied(request.user, job.cluster),
@@ -114,9 +112,10 @@ def _ask(
         if not why and not denied and form.is_valid():
             if isinstance(form, SignalForm):
                 return _send(request, verb, job, [target], form.reason)
-            address = f"{request.path}?{edited_forms.edits(form)}"
             if isinstance(form, AdjustForm):
+                address = f"{request.path}?{edited_forms.edits(form, limits=form.limits)}"
                 return _send(request, verb, job, form.targets(target), form_url=address)
+            address = f"{request.path}?{edited_forms.edits(form)}"
             return _send(request, verb, job, [target], form.reason, address)
     context |= {
         "cluster": job.cluster,
@@ -149,7 +148,8 @@ def _send(
 ) -> HttpResponse:
     batch = _batch(request, job)
     if not confirming.was_sent(request, batch):
-        question = None if "setting" in request.POST else confirming.address_digest(request)
+        address = confirming.address_digest(request, with_query=False)
+        question = None if "setting" in request.POST else address
         actions.create(person(request), batch, verb, chosen, reason, question)
         confirming.send(request, batch)
     return confirming.redirect_to_results(batch, job.get_absolute_url(), form_url)

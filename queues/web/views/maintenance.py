@@ -16,7 +16,7 @@ from queues.access.permissions import Access
 from queues.collector.freshness import freshness
 from queues.filter_forms import Moment
 from queues.forecast.maintenance import Maintenance
-from queues.jobs import actions, reservation_actions
+from queues.jobs import actions, reservation_actions, setting_values
 from queues.jobs.listing import Row
 from queues.models import Job, Reservation
 from queues.scheduler.actions import ActionType
@@ -72,7 +72,11 @@ def plan(request: HttpRequest, name: str) -> HttpResponse:
     }
     if existing and (kind := _unusual_kind(existing)):
         return render_page(request, "queues/unusual_maintenance.html", context | {"kind": kind})
-    if form.is_valid() and form.cleaned_data["nodes"]:
+    is_valid = form.is_valid()
+    if existing and form.is_outdated:
+        context["changed_to"] = setting_values.in_own_zone(reservation_actions.outline(existing))
+        return render_page(request, "queues/maintenance.html", context)
+    if is_valid and form.cleaned_data["nodes"]:
         context |= _preview(access, form)
     if batch and form.is_complete and not context["obstacle"]:
         was_shown = context["hit"]["count"] <= (confirmation.cleaned_data["hit"] or 0)
@@ -85,7 +89,7 @@ def plan(request: HttpRequest, name: str) -> HttpResponse:
             actions.create_for_admin(person(request), cluster, batch, *what, shown, question)
             confirming.send(request, batch)
             start = "now" if context["start"] == "now" else Moment.write(form.cleaned_data["start"])
-            address = f"{request.path}?{form.typed(start=start)}"
+            address = f"{request.path}?{form.edits(start=start)}"
             return confirming.redirect_to_results(batch, back, address)
         context["is_unconfirmed"] = True
     return render_page(request, "queues/maintenance.html", context)
