@@ -84,7 +84,7 @@ class MaintenanceForm(forms.Form):
         chosen = _comparable(values.get("nodes", ()), values.get("start"), values.get("duration"))
         for name, value in chosen.items():
             if value != self.data[f"shown_{name}"]:
-                edited[name] = instead.get(name, self.data[name])
+                edited[name] = instead.get(name) or str(self.data[name])
         return urlencode(edited)
 
     def clean_start(self) -> datetime | None:

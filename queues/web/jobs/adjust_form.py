@@ -56,19 +56,16 @@ class AdjustForm(forms.Form):
         return ", ".join(limit or "not known" for limit in shown)
 
     def corrected(self, query: QueryDict) -> "AdjustForm":
-        """Returns this form with the edits of a refused one, but for time that may be added."""
-        typed = query.dict()
-        more = typed.get("TimeLimit", "").strip()
-        is_spent = more.startswith("+") and typed.get("limits") != self.limits
-        if is_spent:
+        """Returns the form with a refused one's edits, but no extension that may be done."""
+        typed = {name: query[name] for name in self.fields if name in query}
+        more, left_out = query.get("TimeLimit", "").strip(), ""
+        if more.startswith("+") and query.get("limits") != self.limits:
+            left_out = more
             del typed["TimeLimit"]
-        if typed.keys() & self.fields.keys():
-            data = edited_forms.with_edits(self, typed)
-            data["state"] = self.state
-        else:
-            data = None
-        form = AdjustForm(data, self.job)
-        form.left_out = more if is_spent else ""
+        data = edited_forms.with_edits(self, typed)
+        data["state"] = self.state
+        form = AdjustForm(data if typed else None, self.job)
+        form.left_out = left_out
         return form
 
     def clean(self) -> dict[str, Any]:
