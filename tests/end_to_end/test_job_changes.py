@@ -182,6 +182,15 @@ def test_the_totals_follow_resources_although_another_setting_is_refused(
     assert requested in lab.run("scontrol", "show", "job", str(job))
 
 
+def test_a_job_of_one_cpu_is_asked_whether_its_memory_grows_with_more(lab, submit, form):
+    job = submit("-H --mem-per-cpu=512M")
+    page = form(job)
+    assert "whether its memory is per node or per CPU" in page.send(CPUsPerTask="4").text()
+    assert said(page.send(CPUsPerTask="4", MinMemoryNode=""))[0] == "Change: done"
+    assert "cpu=4,mem=2G" in lab.run("scontrol", "show", "job", str(job))
+    assert form(job).shown["MinMemoryCPU"] == "512 MiB"
+
+
 def test_a_refused_qos_leaves_no_doubt_about_the_resources(lab, submit, form):
     job = submit("-H -n2")
     page = form(job).send(NumTasks="4", QOS="none_such")
@@ -194,7 +203,7 @@ def test_only_the_waiting_tasks_of_an_array_are_changed(lab, submit, form):
     assert said(form(array).send(NumNodes="1-2"))[0] == "Change: done"
     lab.run("scontrol", "release", str(array), user="alice")
     eventually(lambda: lab.run("squeue", "-h", "-t", "R", "-j", str(array)))
-    assert "Nothing was sent" in said(form(array).send(NumNodes="2"))[1]
+    assert "Nothing was sent" in said(form(array).send(NumNodes="2", MinMemoryCPU=""))[1]
     outcome, words = said(form(array).send(TimeLimit="5", StartTime="in 1d", ArrayTaskThrottle="3"))
     assert (outcome, "Tasks at once: 3 (was 1)." in words) == ("Change: done", True), words
     listed = lab.run("squeue", "-h", "-j", str(array), "-o", "%K %l").splitlines()
@@ -203,8 +212,8 @@ def test_only_the_waiting_tasks_of_an_array_are_changed(lab, submit, form):
 
 def test_one_component_is_changed(lab, submit, form):
     job = submit("-H --mem=100M : -t10 --mem=100M")
-    assert said(form(job + 1).send(NumNodes="2"))[0] == "Change: done"
-    assert "first component" in said(form(job).send(NumNodes="2"))[1]
+    assert said(form(job + 1).send(NumNodes="2", MinMemoryCPU=""))[0] == "Change: done"
+    assert "first component" in said(form(job).send(NumNodes="2", MinMemoryCPU=""))[1]
     assert said(form(job).send(MinMemoryNode="1 GB"))[0] == "Change: done"
     listed = lab.run("squeue", "-h", "-j", str(job), "-o", "%i %D %m").splitlines()
     assert sorted(listed) == [f"{job}+0 1 1G", f"{job}+1 2 100M"]

@@ -180,12 +180,24 @@ class ChangeForm(forms.Form):
                 asked.setdefault("MinCPUsNode", str(least_cpus))
             on_each = int(asked.get("MinCPUsNode") or shape.min_cpus_per_node or 0)
             asked.setdefault("NumCPUs", str(max(tasks * each, nodes * on_each)))
-        # Slurm works out the job's total memory again only if it is given the amount again.
-        is_certain = self.job.cpus != shape.min_nodes and shape.memory_per in _MEMORY
-        if is_certain and shape.memory_mib and not asked.keys() & set(_MEMORY.values()):
-            count = self.job.cpus if shape.memory_per == "cpu" else shape.min_nodes
-            if shape.memory_mib * count == self.job.memory_mib:
-                asked[_MEMORY[shape.memory_per]] = str(shape.memory_mib)
+        is_same = nodes == shape.min_nodes and asked.get("NumCPUs") == str(self.job.cpus)
+        if shape.memory_mib and shape.memory_per in _MEMORY and not is_same:
+            self._add_memory(shape, shape.memory_mib)
+
+    def _add_memory(self, shape: ShapeRecord, memory_mib: int) -> None:
+        """Slurm works out the job's total memory again only if it is given the amount again."""
+        if self.settings.keys() & set(_MEMORY.values()):
+            return
+        count = self.job.cpus if shape.memory_per == "cpu" else shape.min_nodes
+        filled = [name for name in _MEMORY.values() if self.cleaned_data.get(name)]
+        if self.job.cpus != shape.min_nodes:
+            if memory_mib * count == self.job.memory_mib:
+                self.settings[_MEMORY[shape.memory_per]] = str(memory_mib)
+        elif len(filled) == 1:
+            self.settings[filled[0]] = str(memory_mib)
+        else:  # With one CPU on each node, squeue does not tell the two apart.
+            problem = "It is not known whether its memory is per node or per CPU."
+            self.add_error(_MEMORY["cpu"], f"{problem} Fill in only the one that you mean.")
 
     @property
     def reason(self) -> str:
