@@ -16,11 +16,10 @@ from queues.scheduler.backend import Backend, BackendError, Unreachable
 from queues.scheduler.records import JobRecord
 
 _OF_SIZE = {"NumNodes", "ReqNodeList"}  # scontrol takes these only with the id of one record
-_BEFORE_RESOURCES = {"Partition", "Account", "QOS", "ReservationName"}  # in Slurm's order
-_RESOURCES = {
-    *("NumNodes", "NumTasks", "NumCPUs", "CPUsPerTask", "MinCPUsNode"),
-    *("MinMemoryNode", "MinMemoryCPU", "Gres", "TresPerJob"),
-}
+_MEMORY, _GPUS = {"MinMemoryNode", "MinMemoryCPU"}, {"Gres", "TresPerJob"}
+_RESOURCES = {"NumNodes", "NumTasks", "NumCPUs", "CPUsPerTask", "MinCPUsNode", *_MEMORY, *_GPUS}
+# Slurm applies these before the resources.
+_FIRST = {"Partition", "Account", "QOS", "ReservationName", "ReqNodeList", "ExcNodeList"}
 _NEVER_SENT = "Request aborted"  # by scontrol, as for a name that its release does not know
 _HINTS = {
     "TimeLimit": "You can raise a time limit only while the job waits, and up to its partition’s "
@@ -89,26 +88,31 @@ def _update(backend: Backend, action: Action, target: str, settings: Mapping[str
 
 
 def send_resources_again(
-    backend: Backend,
-    action: Action,
-    target: str,
-    before: JobRecord,
-    now: JobRecord | None,
-    refusal: str,
+    backend: Backend, action: Action, target: str, before: JobRecord, now: JobRecord | None
 ) -> bool:
-    """Sends a refused change's resources on their own if need be, and returns whether it did.
+    """Repeats the resources that a refused change did set, and returns whether Slurm took them.
 
     Slurm adds up a job's totals only after an update in which it refused nothing. Otherwise the
     job would get its new resources, but show and be checked against limits with its old ones.
+    Nothing new may be set here, since the job could then start without the rest of its change.
     """
-    settings = job_settings.split(action.reason)
-    resources = {name: value for name, value in settings.items() if name in _RESOURCES}
-    if resources in ({}, settings) or now is None:
+    settings, version = job_settings.split(action.reason), action.cluster.version
+    if now is None or settings.keys() <= _RESOURCES:
         return False
-    if _NEVER_SENT in refusal or _stopped_early(action, before, now):
+    changed, kept = {}, {}
+    for name, value in settings.items():
+        setting, wanted = SETTINGS[name], SETTINGS[name].kind.show(value)
+        if name == "NumCPUs" or (name in _RESOURCES and setting.shown(before, version) == wanted):
+            kept[name] = value  # Slurm sets the total CPUs before any other resource.
+        elif name in _MEMORY:  # Without the totals, only the amount can be read.
+            if _memory_mib(before) != _memory_mib(now) == int(value):
+                changed[name] = value
+        elif name in _RESOURCES and setting.shown(now, version) == wanted:
+            changed[name] = value
+    if not changed:
         return False
     try:
-        _update(backend, action, target, resources)
+        _update(backend, action, target, changed | kept)
     except Unreachable:
         raise
     except BackendError:
@@ -116,10 +120,14 @@ def send_resources_again(
     return True
 
 
+def _memory_mib(job: JobRecord) -> int | None:
+    return job.shape.memory_mib if job.shape else None
+
+
 def _stopped_early(action: Action, before: JobRecord, now: JobRecord | None) -> bool:
     """Says whether Slurm refused the change before it came to the job's resources."""
     settings, version = job_settings.split(action.reason), action.cluster.version
-    for name in _BEFORE_RESOURCES & settings.keys():
+    for name in _FIRST & settings.keys():
         setting = SETTINGS[name]
         old, new = setting.shown(before, version), setting.shown(now, version)
         if new == old and old not in (None, setting.kind.show(settings[name])):

@@ -66,10 +66,12 @@ def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
         after = _tasks(later := _read(backend, action), action, sent)
         if verb == ActionType.HOLD:
             _release_started(backend, action, after)
-        elif verb == ActionType.CHANGE and refusal:
-            job = sent[first], after[first]
-            if changes.send_resources_again(backend, action, argument, *job, refusal):
-                after = _tasks(_read(backend, action), action, sent)
+        elif (
+            verb == ActionType.CHANGE
+            and refusal
+            and changes.send_resources_again(backend, action, argument, sent[first], after[first])
+        ):
+            after = _tasks(_read(backend, action), action, sent)
     except BackendError as error:
         if refusal and ONE_JOB in sent and verb != ActionType.CHANGE:  # which can be partly done
             return Action.State.REFUSED, refusal
@@ -78,7 +80,7 @@ def perform(backend: Backend, action: Action) -> tuple[Action.State, str]:
         return job_outcomes.of_change(action, sent, after, skipped, refusal)
     outcome, answer = job_outcomes.of_action(action, sent, after, skipped, refusal, said)
     if verb in (ActionType.HOLD, ActionType.RELEASE):
-        return job_outcomes.with_holds(action, outcome, answer, records, later)
+        return job_outcomes.with_holds(action, (outcome, answer), refusal, records, later)
     if doubt and outcome == Action.State.DONE:
         return Action.State.UNCONFIRMED if is_idle else outcome, f"{answer} {doubt}"
     return outcome, answer

@@ -73,18 +73,21 @@ def of_action(
 
 def with_holds(
     action: Action,
-    outcome: Action.State,
-    answer: str,
+    result: tuple[Action.State, str],
+    refusal: str,
     before: Sequence[JobRecord],
     after: Sequence[JobRecord],
 ) -> tuple[Action.State, str]:
     """Adds to the result of a hold or a release who holds what, where that is not plain."""
-    if action.verb == ActionType.RELEASE and "permission denied" in answer:
-        answer += f"\n{_ONLY_AN_OPERATOR}"
+    outcome, answer = result
     old, new = _holds_of_components(before), _holds_of_components(after)
     if len(set(new.values())) > 1:
-        answer += "\n" + " ".join(f"{name} {words}." for name, words in new.items())
         outcome = Action.State.PARTIAL if new != old else outcome
+        answer = " ".join(f"{name} {words}." for name, words in new.items())
+        answer += f"\n{refusal}" if refusal else ""
+    is_admins = any(job.reason == HELD_BY_ADMIN for job in after if job.het_job_id)
+    if action.verb == ActionType.RELEASE and (is_admins or "permission denied" in answer):
+        answer += f"\n{_ONLY_AN_OPERATOR}"
     return outcome, answer
 
 

@@ -191,10 +191,11 @@ def test_a_job_of_one_cpu_is_asked_whether_its_memory_grows_with_more(lab, submi
     assert form(job).shown["MinMemoryCPU"] == "512 MiB"
 
 
-def test_a_refused_qos_leaves_no_doubt_about_the_resources(lab, submit, form):
+@pytest.mark.parametrize("name", ["QOS", "ReqNodeList", "ExcNodeList", "Licenses"])
+def test_resources_that_slurm_did_not_reach_stay_as_they_were(lab, submit, form, name):
     job = submit("-H -n2")
-    page = form(job).send(NumTasks="4", QOS="none_such")
-    assert (said(page)[0], len(page.all("#correct"))) == ("Change: refused", 1)
+    outcome, _ = said(form(job).send(NumTasks="4", **{name: "nosuch"}))
+    assert outcome in ("Change: refused", *("Change: not confirmed",) * (name != "QOS"))
     assert (shown(lab, job)["NumTasks"], shown(lab, job)["NumCPUs"]) == ("2", "2")
 
 

@@ -89,6 +89,14 @@ def test_a_partly_done_change_is_corrected_only_once_the_job_has_been_read_again
     assert values_of(correct(bob, results), "main form")["initial-TimeLimit"] == ["10 min"]
 
 
+def test_the_correction_of_a_job_that_has_started_says_so(slurm, as_, workers, correct):
+    job, bob = slurm.add_job(user="bob", priority=5), as_("bob")
+    slurm.failures["act"] = BackendError("No.")
+    results = JobForm(bob, workers, job.job_id).send(TimeLimit="10m")
+    slurm.change_job(job.job_id, state="RUNNING", nodelist="n1", started_at=job.submitted_at)
+    assert "It has started" in correct(bob, results).text("#obstacle")
+
+
 def test_an_unconfirmed_change_can_be_corrected(slurm, as_, workers, correct):
     job, bob = slurm.add_job(user="bob", priority=5), as_("bob")
     slurm.failures["act"] = BackendError("No.")

@@ -104,7 +104,8 @@ def _ask(
         targets.why_impossible(job, verb, target.only),
         acting.why_denied(request.user, job.cluster),
     )
-    if confirming.shows_earlier(request, earlier, can_repeat=not why):
+    # A corrected form says why it can no longer be sent.
+    if confirming.shows_earlier(request, earlier, can_repeat=not why or form.is_bound):
         return confirming.render_results(request, earlier, job.get_absolute_url(), is_repeat=True)
     if request.method == "POST" and form.is_bound:
         if confirming.was_sent(request, batch := _batch(request, job)):
