@@ -10,7 +10,8 @@ from django.db import transaction
 from django.http import HttpRequest
 from ninja import File, Header, Status, UploadedFile
 from ninja.errors import HttpError
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic_core import PydanticKnownError
 from typing_extensions import TypedDict
 
 from launcher import catalog, schema, tasks
@@ -62,6 +63,13 @@ class SweepRequest(BaseModel):
     parameters: dict[str, Value | list[Value]] = Field(
         {}, description="As typed in the form, like 1..8 x2 or 64 GB. A list is swept"
     )
+
+    @field_validator("repeats", "concurrency", "retries", mode="before")
+    @classmethod
+    def _refuse_flags(cls, value: object) -> object:
+        if isinstance(value, bool):  # which pydantic would take for 0 or 1
+            raise PydanticKnownError("int_type")
+        return value
 
 
 def _as_form_text(value: Value | list[Value] | list[str], separator: str = ", ") -> str:
