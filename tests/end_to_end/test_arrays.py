@@ -145,7 +145,7 @@ def a_step(draw, array_id, tasks):
     return draw.choice(steps or ["true"])
 
 
-def play(lab, seed, count, steps, look):
+def play(lab, seed, count, steps, look, looks_first=False):
     """Returns the arrays' names by id, once they have ended."""
     draw, arrays, done = random.Random(seed), {}, []
     try:
@@ -157,6 +157,8 @@ def play(lab, seed, count, steps, look):
             eventually(
                 lambda: all(accounted(lab, one).keys() == queued(lab, one).keys() for one in arrays)
             )
+        if looks_first:
+            look(arrays)
         for _ in range(steps):
             time.sleep(1.1)  # two runs that are submitted in one second have the same key
             done = [a_step(draw, array, queued(lab, array)) for array in arrays]
@@ -255,7 +257,8 @@ def test_without_accounting_no_task_that_was_seen_is_lost(version, worker_id, wa
                 size = readers.size("lab", array, name)
                 assert size == sizes.setdefault(array, size), array
 
-        arrays = play(lab, 40, count=7, steps=15, look=look)
+        # Once an array is cancelled before it began, squeue no longer shows that it was one.
+        arrays = play(lab, 40, count=7, steps=15, look=look, looks_first=True)
         eventually(lambda: not lab.run("squeue", "-h", "-t", "all"), 150)
         look(arrays)
         assert all(size.startswith("at least") for size in sizes.values())

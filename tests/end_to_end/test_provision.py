@@ -13,7 +13,8 @@ from tests.support.hosts import gpus
 from tests.support.instance import MANAGE, Instance
 from tests.support.machine import eventually
 
-pytestmark = pytest.mark.long
+# The tests build on each other. Pytest would move one with a browser away from any without.
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("browser_name")]
 
 PASSWORD = "it's $ecret \\ too"
 TWO, THREE = ("ada@head", "ada@gpu1"), ("ada@head", "ada@gpu1", "root@late")

@@ -39,7 +39,8 @@ class Readers:
         """Such as "20 tasks", once the list, search, job page, CSV and API are seen to agree."""
         listed = Page(self.web.get("/jobs/", {"who": "all", "cluster": cluster, "q": name}))
         (row,) = listed.column("Job")
-        size = re.fullmatch(f"{array_id},(.*)", row)[1]
+        assert row.startswith(f"{array_id},"), row
+        size = row.partition(",")[2]
         hit = f"Array {array_id} {name} {size}, "
         hits = self.page("/search/", q=name).all(".hits a")
         assert [one for one in hits if one.startswith(hit) and one.endswith(f" on {cluster}")]
