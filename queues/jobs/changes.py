@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from queues.jobs import job_settings
-from queues.jobs.job_settings import SETTINGS, THROTTLE
+from queues.jobs.job_settings import GPUS, MEMORY, SETTINGS, THROTTLE
 from queues.models import Action
 from queues.scheduler import job_ids
 from queues.scheduler.actions import ActionType
@@ -16,8 +16,8 @@ from queues.scheduler.backend import Backend, BackendError, Unreachable
 from queues.scheduler.records import JobRecord
 
 _OF_SIZE = {"NumNodes", "ReqNodeList"}  # scontrol takes these only with the id of one record
-_MEMORY, _GPUS = {"MinMemoryNode", "MinMemoryCPU"}, {"Gres", "TresPerJob"}
-_RESOURCES = {"NumNodes", "NumTasks", "NumCPUs", "CPUsPerTask", "MinCPUsNode", *_MEMORY, *_GPUS}
+_RESOURCES = {"NumNodes", "NumTasks", "NumCPUs", "CPUsPerTask", "MinCPUsNode"}
+_RESOURCES |= {*MEMORY.values(), *GPUS.values()}
 # Slurm applies these before the resources.
 _FIRST = {"Partition", "Account", "QOS", "ReservationName", "ReqNodeList", "ExcNodeList"}
 _NEVER_SENT = "Request aborted"  # by scontrol, as for a name that its release does not know
@@ -104,7 +104,7 @@ def send_resources_again(
         setting, wanted = SETTINGS[name], SETTINGS[name].kind.show(value)
         if name == "NumCPUs" or (name in _RESOURCES and setting.shown(before, version) == wanted):
             kept[name] = value  # Slurm sets the total CPUs before any other resource.
-        elif name in _MEMORY:  # Without the totals, only the amount can be read.
+        elif name in MEMORY.values():  # Without the totals, only the amount can be read.
             if _memory_mib(before) != _memory_mib(now) == int(value):
                 changed[name] = value
         elif name in _RESOURCES and setting.shown(now, version) == wanted:
@@ -124,9 +124,10 @@ def _memory_mib(job: JobRecord) -> int | None:
     return job.shape.memory_mib if job.shape else None
 
 
-def _stopped_early(action: Action, before: JobRecord, now: JobRecord | None) -> bool:
+def _stopped_early(
+    settings: Mapping[str, str], before: JobRecord, now: JobRecord | None, version: str
+) -> bool:
     """Says whether Slurm refused the change before it came to the job's resources."""
-    settings, version = job_settings.split(action.reason), action.cluster.version
     for name in _FIRST & settings.keys():
         setting = SETTINGS[name]
         old, new = setting.shown(before, version), setting.shown(now, version)
@@ -137,7 +138,7 @@ def _stopped_early(action: Action, before: JobRecord, now: JobRecord | None) -> 
 
 def effect(action: Action, before: JobRecord, now: JobRecord | None, refusal: str) -> Effect:
     settings, version = job_settings.split(action.reason), action.cluster.version
-    if refusal and _stopped_early(action, before, now):
+    if refusal and _stopped_early(settings, before, now, version):
         settings.pop("NumCPUs", None)  # which is in doubt after any later refusal
     each = [_effect(*pair, before, now, refusal, version) for pair in settings.items()]
     is_all = all(one.is_all for one in each)

@@ -19,6 +19,9 @@ from queues.scheduler.sbatch_options import clock_time
 Reader = Callable[[Job | JobRecord], object]
 
 THROTTLE = "ArrayTaskThrottle"
+# These name the setting for an amount, by what the amount is counted for.
+MEMORY = {"node": "MinMemoryNode", "cpu": "MinMemoryCPU"}
+GPUS = {"node": "Gres", "job": "TresPerJob"}
 # Slurm takes these only from an operator, or for a job that runs, or not for long (Priority).
 NOT_FOR_OWNERS = (
     *("AdminComment", "BurstBuffer", "CoreSpec", "Deadline", "EndTime", "OverSubscribe"),

@@ -2,6 +2,7 @@
 
 import ipaddress
 from dataclasses import replace
+from urllib.parse import urlencode
 
 import pytest
 from django.test import Client
@@ -11,6 +12,7 @@ from portal.logins import people, unix_users
 from portal.models import User
 from queues.collector.sources import SOURCES
 from tests.support.collecting import CatchingUp
+from tests.support.confirming import Question
 from tests.support.pages import Page
 
 ROLES = {"alice": "user", "bob": "user", "carol": "user", "sam": "support", "dana": "admin"}
@@ -90,3 +92,11 @@ def as_(cluster, stranger):
         return browser
 
     return logging_in
+
+
+@pytest.fixture
+def ask(as_, workers):
+    """Opens one of an admin's confirmations, as dana."""
+    return lambda path, **query: Question(
+        as_("dana"), workers, f"/clusters/alpha/{path}/?{urlencode(query)}"
+    )

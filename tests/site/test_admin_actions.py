@@ -1,7 +1,6 @@
 """An admin acts as themselves on anyone's jobs, on lists of nodes, and on reservations."""
 
 from datetime import timedelta
-from urllib.parse import urlencode
 
 import pytest
 
@@ -19,13 +18,6 @@ def _nodes(slurm, cluster):
     for name in ("n1", "n2"):
         slurm.add_node(name, gpus=4)
     slurm.add_node("a1", gpus=4, model="a100")
-
-
-@pytest.fixture
-def ask(as_, workers):
-    return lambda path, **query: Question(
-        as_("dana"), workers, f"{BASE}/{path}/?{urlencode(query)}"
-    )
 
 
 def test_anothers_job_is_held_as_the_admin_and_audited(slurm, as_, workers):

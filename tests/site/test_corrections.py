@@ -1,12 +1,12 @@
 """After a refusal, "Correct the form" loses nothing, repeats nothing and undoes nothing."""
 
 from dataclasses import replace
-from urllib.parse import urlencode
 
 import pytest
 
+from queues.models import Cluster
 from queues.scheduler.backend import BackendError
-from tests.support.confirming import JobForm, Question
+from tests.support.confirming import JobForm
 from tests.support.forms import values_of
 from tests.support.pages import Page
 
@@ -17,13 +17,6 @@ BASE = "/clusters/alpha"
 def _nodes(slurm, cluster):
     for name in ("a1", "n1", "n2"):
         slurm.add_node(name, gpus=4)
-
-
-@pytest.fixture
-def ask(as_, workers):
-    return lambda path, **query: Question(
-        as_("dana"), workers, f"{BASE}/{path}/?{urlencode(query)}"
-    )
 
 
 @pytest.fixture
@@ -77,10 +70,10 @@ def test_a_refused_drain_leads_back_to_its_ticked_nodes_and_reason(slurm, ask):
 
 
 def test_a_partly_done_change_is_corrected_only_once_the_job_has_been_read_again(
-    slurm, cluster, as_, workers, correct
+    slurm, as_, workers, correct
 ):
     job, bob = slurm.add_job(user="bob", priority=5, nice=0), as_("bob")
-    type(cluster).objects.update(refresh_asked_at=job.submitted_at)  # so that no collection follows
+    Cluster.objects.update(refresh_asked_at=job.submitted_at)  # so that no collection follows
     results = JobForm(bob, workers, job.job_id).send(TimeLimit="10m", Nice="5")
     assert results.text("h1") == "Change: partly done"
     assert (results.all("#correct"), len(results.all("#collecting"))) == ([], 1)

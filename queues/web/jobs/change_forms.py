@@ -10,7 +10,7 @@ from django.http import QueryDict
 from queues.access.permissions import Access
 from queues.access.visibility import visible_nodes
 from queues.jobs import job_settings, setting_values, signals
-from queues.jobs.job_settings import NOT_FOR_OWNERS, SETTINGS, THROTTLE
+from queues.jobs.job_settings import GPUS, MEMORY, NOT_FOR_OWNERS, SETTINGS, THROTTLE
 from queues.models import Job
 from queues.scheduler.records import ShapeRecord
 from queues.web import edited_forms
@@ -29,8 +29,6 @@ _GROUPS = {
     "Where": {"Features": "any", "ReqNodeList": "any", "ExcNodeList": "none"},
     "When": {"StartTime": "at once", "Dependency": "none", "Nice": "0", THROTTLE: "no limit"},
 }
-_MEMORY = {"node": "MinMemoryNode", "cpu": "MinMemoryCPU"}
-_GPUS = {"node": "Gres", "job": "TresPerJob"}
 _LONGEST = 4000
 _OF_CPUS = ("NumNodes", "NumTasks", "CPUsPerTask")
 _RUN_NAME = re.compile(r".+-[0-9a-f]{12}")  # a benchmark's run finds its job by this name
@@ -68,9 +66,9 @@ class ChangeForm(forms.Form):
         if name == "JobName":
             return not _RUN_NAME.fullmatch(self.job.name)
         if shape := self.job.shape:
-            if name in _GPUS.values():
-                return name == _GPUS.get(shape.gpus_per if shape.gpus else "node")
-            if name in _MEMORY.values():
+            if name in GPUS.values():
+                return name == GPUS.get(shape.gpus_per if shape.gpus else "node")
+            if name in MEMORY.values():
                 return shape.memory_per != "gpu"
             if name == "CPUsPerTask":
                 return not shape.cpus_per_gpu
@@ -86,7 +84,7 @@ class ChangeForm(forms.Form):
     def other_names(self) -> list[str]:
         in_groups = {name for group in _GROUPS.values() for name in group}
         return sorted(
-            {*SETTINGS.keys() - in_groups - {*NOT_FOR_OWNERS}, *_GPUS.values()} - {*self.fields},
+            {*SETTINGS.keys() - in_groups - {*NOT_FOR_OWNERS}, *GPUS.values()} - {*self.fields},
             key=str.lower,
         )
 
@@ -104,8 +102,8 @@ class ChangeForm(forms.Form):
                 self._read(name, text or "")
             except ValueError as error:
                 self.add_error(field, f"{name}: {error}" if field == "other" else str(error))
-        if self.settings.keys() >= set(_MEMORY.values()):
-            self.add_error(_MEMORY["cpu"], "Change the memory per node or per CPU, not both.")
+        if self.settings.keys() >= set(MEMORY.values()):
+            self.add_error(MEMORY["cpu"], "Change the memory per node or per CPU, not both.")
         if not self.errors and self.job.shape and self.settings.keys() & set(_OF_CPUS):
             self._add_totals(self.job.shape)
         if not self.errors and not self.settings:
@@ -137,15 +135,15 @@ class ChangeForm(forms.Form):
             raise ValueError(f"That is longer than {_LONGEST:,} characters.")
         if name in self.settings:
             raise ValueError("It is given twice.")
-        if not text and name in _MEMORY.values():  # the other one replaces it
+        if not text and name in MEMORY.values():  # the other one replaces it
             return
         value, present = setting.kind.parse(text), self._present(name)
-        if name in _GPUS.values() and present and not value and self.job.cluster.version < "26.05":
+        if name in GPUS.values() and present and not value and self.job.cluster.version < "26.05":
             raise ValueError(
                 "This Slurm would accept that and may still give it GPUs. "
                 "Cancel the job and submit it again."
             )
-        if name in _GPUS.values():
+        if name in GPUS.values():
             value = re.sub(r"(?<=gpu:)[^:,]+(?=:)", lambda found: self._model(found[0]), value)
         if setting.kind.show(value) != present:
             self.settings[name] = value
@@ -181,23 +179,23 @@ class ChangeForm(forms.Form):
             on_each = int(asked.get("MinCPUsNode") or shape.min_cpus_per_node or 0)
             asked.setdefault("NumCPUs", str(max(tasks * each, nodes * on_each)))
         is_same = nodes == shape.min_nodes and asked.get("NumCPUs") == str(self.job.cpus)
-        if shape.memory_mib and shape.memory_per in _MEMORY and not is_same:
+        if shape.memory_mib and shape.memory_per in MEMORY and not is_same:
             self._add_memory(shape, shape.memory_mib)
 
     def _add_memory(self, shape: ShapeRecord, memory_mib: int) -> None:
         """Slurm works out the job's total memory again only if it is given the amount again."""
-        if self.settings.keys() & set(_MEMORY.values()):
+        if self.settings.keys() & set(MEMORY.values()):
             return
         count = self.job.cpus if shape.memory_per == "cpu" else shape.min_nodes
-        filled = [name for name in _MEMORY.values() if self.cleaned_data.get(name)]
+        filled = [name for name in MEMORY.values() if self.cleaned_data.get(name)]
         if self.job.cpus != shape.min_nodes:
             if memory_mib * count == self.job.memory_mib:
-                self.settings[_MEMORY[shape.memory_per]] = str(memory_mib)
+                self.settings[MEMORY[shape.memory_per]] = str(memory_mib)
         elif len(filled) == 1:
             self.settings[filled[0]] = str(memory_mib)
         else:  # With one CPU on each node, squeue does not tell the two apart.
             problem = "It is not known whether its memory is per node or per CPU."
-            self.add_error(_MEMORY["cpu"], f"{problem} Fill in only the one that you mean.")
+            self.add_error(MEMORY["cpu"], f"{problem} Fill in only the one that you mean.")
 
     @property
     def reason(self) -> str:
